@@ -1,0 +1,79 @@
+# make                 the program and the library, with CUDA if nvcc is found
+# make CUDA=0          for the CPU alone
+# make ARCH="86 89"    for these cards, not for the ones in this machine
+.DEFAULT_GOAL := all
+MAKEFLAGS += --no-builtin-rules $(if $(MAKELEVEL:0=),,-j$(shell nproc))
+
+NVCC  ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA  ?= $(if $(NVCC),1,0)
+BUILD ?= build
+BIN   ?= .
+
+CFLAGS ?= -O3 -g
+C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
+             -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
+LIBS := -l:libjansson.a -l:libexif.a -lm -pthread
+
+LIBRARY_SOURCES := $(filter-out src/cli/% src/cuda/%,$(wildcard src/*/*.c))
+
+ifeq ($(CUDA),1)
+CARDS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
+                 grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -un)
+ARCH ?= $(or $(CARDS),80 90)
+# Hopper's own instructions need the 90a target. PTX for the oldest card lets newer ones run too.
+TARGETS := $(patsubst 90,90a,$(patsubst sm_%,%,$(ARCH)))
+OLDEST := $(firstword $(shell printf '%s\n' $(TARGETS:a=) | sort -n))
+GENCODE := $(foreach t,$(TARGETS),-gencode=arch=compute_$(t),code=sm_$(t))
+ifneq ($(PTX),0)
+GENCODE += -gencode=arch=compute_$(OLDEST),code=compute_$(OLDEST)
+endif
+NVCCFLAGS ?= -O3
+CUDA_OPTIONS := -std=c++17 -Isrc $(GENCODE) $(if $(filter 90a,$(TARGETS)),-DBUILT_FOR_SM90A) \
+                -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(NVCCFLAGS)
+LIBRARY_SOURCES += $(wildcard src/cuda/*.cu src/cuda/*/*.cu)
+LIBS += -L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -lstdc++ -ldl -lrt
+else
+LIBRARY_SOURCES += src/cuda/absent.c
+endif
+
+objects = $(patsubst %,$(BUILD)/%.o,$(1))
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
+LIBRARY := $(BIN)/libdarknet.a
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
+
+.PHONY: all clean FORCE
+all: $(BIN)/darknet $(LIBRARY) $(BIN)/libdarknet.so
+
+$(BIN)/darknet: $(call objects,$(wildcard src/cli/*.c)) $(LIBRARY)
+	$(LINK) $^ $(LIBS)
+
+$(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/link.options
+	@rm -f $@
+	$(AR) rcs $@ $(LIBRARY_OBJECTS)
+
+# Distributions build their static libraries for programs only, so the shared library links to
+# the shared ones.
+$(BIN)/libdarknet.so: $(LIBRARY_OBJECTS) $(BUILD)/link.options
+	$(LINK) -shared $(LIBRARY_OBJECTS) $(patsubst -l:lib%.a,-l%,$(LIBS))
+
+$(BUILD)/%.c.o: %.c $(BUILD)/c.options
+	@mkdir -p $(@D)
+	$(CC) $(C_OPTIONS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.cu.o: %.cu $(BUILD)/cuda.options
+	@mkdir -p $(@D)
+	$(NVCC) $(CUDA_OPTIONS) -MMD -MP -c $< -o $@
+
+# Each file changes only when its options do, so that `make ARCH=...` rebuilds what it must.
+$(BUILD)/c.options: OPTIONS = $(CC) $(C_OPTIONS)
+$(BUILD)/cuda.options: OPTIONS = $(NVCC) $(CUDA_OPTIONS)
+$(BUILD)/link.options: OPTIONS = $(LIBRARY_OBJECTS) $(LIBS)
+$(BUILD)/c.options $(BUILD)/cuda.options $(BUILD)/link.options: FORCE
+	@mkdir -p $(@D)
+	@echo '$(OPTIONS)' | cmp -s - $@ || echo '$(OPTIONS)' > $@
+
+clean:
+	rm -rf $(BUILD) $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so
+
+-include tests/tests.mk
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

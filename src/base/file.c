@@ -1,0 +1,92 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Pipes have no size, so the buffer doubles until the end is seen. */
+static char *read_all(arena *a, FILE *file, size_t expected, size_t *size, error *err)
+{
+    char *data = NULL;
+    *size = 0;
+    for (size_t capacity = expected + 1;; capacity *= 2) {
+        char *larger = arena_alloc(a, capacity, 1, err);
+        if (!larger) return NULL;
+        if (data) memcpy(larger, data, *size);
+        data = larger;
+        *size += fread(data + *size, 1, capacity - *size, file);
+        if (*size < capacity) return data;
+    }
+}
+
+char *file_read(arena *a, const char *path, size_t *size, error *err)
+{
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    bool opened = file && fstat(fileno(file), &status) == 0;
+    char *data = opened ? read_all(a, file, (size_t)status.st_size, size, err) : NULL;
+    if (!opened || ferror(file)) {
+        error_set(err, "%s: cannot be read: %s\n  fix: check the path and its permissions", path,
+                  strerror(errno));
+        data = NULL;
+    }
+    if (file) fclose(file);
+    return data;
+}
+
+static bool write_all(const char *path, const void *data, size_t size, bool to_disk)
+{
+    FILE *file = fopen(path, "wb");
+    if (!file) return false;
+    bool written = fwrite(data, 1, size, file) == size && fflush(file) == 0 &&
+                   (!to_disk || fsync(fileno(file)) == 0);
+    return fclose(file) == 0 && written;
+}
+
+bool file_write(const char *path, const void *data, size_t size, error *err)
+{
+    struct stat status;
+    char resolved[PATH_MAX], partial[PATH_MAX + 32] = "";
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        if (write_all(path, data, size, false)) return true;
+    } else {
+        const char *target = realpath(path, resolved) ? resolved : path; /* keeps a link a link */
+        snprintf(partial, sizeof partial, "%s.%d.partial", target, (int)getpid());
+        if (write_all(partial, data, size, true) && rename(partial, target) == 0) return true;
+    }
+    error_set(err, "%s: cannot be written: %s\n  fix: check the folder, its permissions and space",
+              path, strerror(errno));
+    if (*partial) unlink(partial);
+    return false;
+}
+
+bool file_make_folder(const char *path, error *err)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/", path);
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            return error_set(err, "%s: cannot create this folder: %s\n  fix: choose another place",
+                             folder, strerror(errno));
+        *slash = '/';
+    }
+    return true;
+}
+
+bool file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+const char *file_locate(arena *a, const char *path, const char *named_in, error *err)
+{
+    const char *slash = strrchr(named_in, '/');
+    if (path[0] == '/' || !slash || file_exists(path)) return path;
+    char *beside = arena_format(a, err, "%.*s/%s", (int)(slash - named_in), named_in, path);
+    return !beside || file_exists(beside) ? beside : path;
+}

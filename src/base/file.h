@@ -1,0 +1,19 @@
+/* Whole-file reads, and writes that leave either the old file or the new one. */
+#pragma once
+
+#include "base/arena.h"
+
+/* A zero byte follows the contents and is not counted in `size`. */
+char *file_read(arena *a, const char *path, size_t *size, error *err);
+
+/* Writes beside `path`, flushes to the disk and renames. Devices and pipes are written directly. */
+bool file_write(const char *path, const void *data, size_t size, error *err);
+
+/* Creates a folder and those above it. */
+bool file_make_folder(const char *path, error *err);
+
+bool file_exists(const char *path);
+
+/* Finds a path that the file `named_in` mentions: from the working folder, as Darknet does, or else
+ * from that file's folder. Returns `path` itself if it is in neither place. */
+const char *file_locate(arena *a, const char *path, const char *named_in, error *err);

@@ -1,0 +1,73 @@
+#include "base/text.h"
+
+#include "base/file.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+
+bool text_open(text_reader *reader, arena *a, const char *path, error *err)
+{
+    size_t size = 0;
+    char *text = file_read(a, path, &size, err);
+    if (!text) return false;
+    if (strlen(text) != size)
+        return error_set(err,
+                         "%s: holds zero bytes, so it is UTF-16 or not text at all\n"
+                         "  fix: save it as UTF-8, or check that this is the file you meant",
+                         path);
+    if (strncmp(text, BYTE_ORDER_MARK, 3) == 0) text += 3;
+    *reader = (text_reader){.path = path, .rest = text};
+    return true;
+}
+
+char *text_next_line(text_reader *reader)
+{
+    while (*reader->rest) {
+        char *line = reader->rest, *end = line + strcspn(line, "\r\n");
+        reader->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+        reader->line++;
+        *end = '\0';
+        line = text_trim(line);
+        if (*line) return line;
+    }
+    return NULL;
+}
+
+char *text_trim(char *text)
+{
+    while (isspace((unsigned char)*text)) text++;
+    char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';
+    return text;
+}
+
+bool text_to_number(const char *text, double *number)
+{
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end != text && *end == '\0' && isfinite(*number);
+}
+
+int text_distance(const char *a, const char *b)
+{
+    enum { LONGEST = 63 };
+    size_t length = strlen(b);
+    if (length > LONGEST || strlen(a) > LONGEST) return INT_MAX;
+    int row[LONGEST + 1];
+    for (size_t j = 0; j <= length; j++) row[j] = (int)j;
+    for (; *a; a++) {
+        int diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            bool differ = tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]);
+            int best = MIN(diagonal + differ, MIN(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = best;
+        }
+    }
+    return row[length];
+}

@@ -1,0 +1,15 @@
+/* Takes the place of this folder in a build for the CPU alone. */
+#include "cuda/gpu.h"
+
+bool gpu_built_in(void)
+{
+    return false;
+}
+
+device *gpu_open(int ordinal, conv_tier tier, error *err)
+{
+    (void)ordinal;
+    (void)tier;
+    error_set(err, "this program was built without CUDA");
+    return NULL;
+}

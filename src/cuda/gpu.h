@@ -1,0 +1,14 @@
+/* The CUDA back end. */
+#pragma once
+
+#include "graph/device.h"
+
+C_BEGIN
+
+/* False in a build for the CPU alone. */
+bool gpu_built_in(void);
+
+/* Fails with a one-line reason if there is no driver or no such card. */
+device *gpu_open(int ordinal, conv_tier tier, error *err);
+
+C_END

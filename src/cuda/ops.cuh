@@ -1,0 +1,27 @@
+/* The host function of each op, and the steps that several ops share. */
+#pragma once
+
+#include "cuda/queue.cuh"
+
+/* OP_CONV and both its gradients. Chooses among the kernels below, by shape alone. */
+void gpu_conv(gpu_queue *q, const op &o);
+bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv);
+
+/* Each returns false, having queued nothing, if the op is not for it. */
+bool gpu_conv_sm90(gpu_queue *q, const op &o);
+bool gpu_conv_sm90_weight_grad(gpu_queue *q, const op &o);
+
+/* OP_MOMENTS of `x`, into the stats and norm of `o`. */
+void gpu_moments(gpu_queue *q, const op &o, const tensor &x);
+
+/* The same from sums that a kernel took: partials[group][part][sum, squares][lanes of x]. */
+void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float *partials,
+                        int parts);
+
+/* total[i] += partials[0][i] + ... + partials[parts - 1][i]; `count` is a multiple of PACK. */
+void gpu_add_partials(gpu_queue *q, float *total, const float *partials, int parts, size_t count);
+
+void gpu_sample(gpu_queue *q, const op &o);
+
+/* Every op of op_detect.h. */
+void gpu_detect(gpu_queue *q, const op &o);

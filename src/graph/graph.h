@@ -1,0 +1,105 @@
+/* A network as a list of ops, in the order in which they run. Layers append to it; the passes in
+ * passes.h then turn it into what a device runs.
+ *
+ * A builder call that fails leaves its message in g->err and sets g->failed. Later calls then do
+ * nothing harmful, so that a caller checks once, at the end. */
+#pragma once
+
+#include "base/arena.h"
+#include "graph/op.h"
+#include "graph/params.h"
+
+/* Where a tensor's memory is. */
+typedef enum {
+    HOME_WORKSPACE, /* shared by tensors that are not needed at the same time */
+    HOME_PLAN,      /* kept from run to run */
+    HOME_FEED,      /* written by the host before a run */
+    HOME_RESULT,    /* read by the host after a run */
+    HOME_VALUES,    /* this and the rest are laid out by the param_table */
+    HOME_GRADIENTS,
+    HOME_VELOCITIES,
+    HOME_VALUES_16,
+    HOME_COUNT
+} tensor_home;
+
+typedef struct {
+    tensor shape;
+    tensor_home home;
+    int parent, first_channel; /* if it is a run of another tensor's channels */
+    size_t offset;             /* in bytes from the start of its home, if it has no parent */
+    bool per_image;            /* a feed or result with rows for the images of every pass */
+    const void *contents;      /* of a constant */
+} tensor_site;
+
+typedef struct {
+    op *items;
+    int count;
+} op_list;
+
+/* An output layer. */
+typedef struct {
+    int layer;
+    op outputs;      /* the op that gives the layer's outputs */
+    tensor gradient; /* that its loss sends to outputs.in, in training */
+    tensor report;   /* its loss_report records, in training */
+} graph_head;
+
+typedef struct {
+    arena *memory;
+    error *err;
+    bool failed;
+
+    dtype type;
+    bool training;
+    int images;              /* in one pass */
+    int norm_groups;         /* in one pass */
+    int max_boxes;           /* in each image's truth */
+    int layer;               /* being built */
+    int first_trained_layer; /* earlier ones get no gradient */
+
+    param_table params;
+    tensor_site *sites; /* by id - 1 */
+    int site_count;
+    op_list setup; /* runs when the parameters have changed */
+    op_list pass;  /* runs for each `images` of the batch */
+    op_list update;
+    graph_head *heads;
+    int head_count;
+
+    tensor state; /* a step_state, in training */
+    tensor truth; /* what the heads compare with, in training */
+} graph;
+
+/* Tensors. */
+tensor graph_tensor(graph *g, tensor_home home, dtype type, int n, int h, int w, int c);
+tensor graph_map(graph *g, int h, int w, int c); /* activations for the images of one pass */
+tensor graph_records(graph *g, tensor_home home, int count, size_t size);     /* `count` an image */
+tensor graph_record(graph *g, tensor_home home, size_t size);                 /* one in all */
+tensor graph_constant(graph *g, const void *records, int count, size_t size); /* copies them */
+tensor graph_param(graph *g, param description);
+
+/* Appends the op to the pass and returns its `out`. */
+tensor graph_add(graph *g, op o);
+
+/* Makes `outputs` a head and returns its `out`. In training, `loss` is added too: it gets its in,
+ * out, truth and report here. */
+tensor graph_add_head(graph *g, op outputs, op loss);
+
+/* Common ops. */
+tensor graph_conv(graph *g, tensor in, tensor kernel, tensor bias, conv_settings conv, int h,
+                  int w);
+tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind);
+tensor graph_activate(graph *g, tensor in, activation kind);
+tensor graph_pool(graph *g, tensor in, pool_settings pool, int h, int w);
+tensor graph_sum(graph *g, tensor base, tensor other); /* over the channels that both have */
+tensor graph_multiply(graph *g, tensor in, tensor factor);
+
+/* These two copy nothing where the channels fall on whole packs. */
+tensor graph_slice(graph *g, tensor in, int first, int count);
+tensor graph_concat(graph *g, const tensor *parts, int count);
+
+/* Moves elements within each image. `source` maps an index of the result to one of `in`, both in
+ * Darknet's order [c][h][w], or to -1 for a zero. No index of `in` may be used twice. */
+typedef int64_t gather_source(const void *context, int64_t index);
+tensor graph_gather(graph *g, tensor in, int h, int w, int c, gather_source *source,
+                    const void *context);

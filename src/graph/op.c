@@ -1,0 +1,79 @@
+#include "graph/op.h"
+
+static const char *const names[OP_KIND_COUNT] = {
+    [OP_CONV] = "conv",
+    [OP_CONV_DATA_GRAD] = "conv data grad",
+    [OP_CONV_WEIGHT_GRAD] = "conv weight grad",
+    [OP_MOMENTS] = "moments",
+    [OP_ROLLING_STATS] = "rolling stats",
+    [OP_ACTIVATE] = "activate",
+    [OP_ACTIVATE_GRAD] = "activate grad",
+    [OP_POOL] = "pool",
+    [OP_POOL_GRAD] = "pool grad",
+    [OP_COPY] = "copy",
+    [OP_MULTIPLY] = "multiply",
+    [OP_MULTIPLY_GRAD] = "multiply grad",
+    [OP_GATHER] = "gather",
+    [OP_DROPOUT] = "dropout",
+    [OP_SHARE] = "share",
+    [OP_SHARE_GRAD] = "share grad",
+    [OP_SOFTMAX] = "softmax",
+    [OP_SOFTMAX_GRAD] = "softmax grad",
+    [OP_SOFTMAX_LOSS] = "softmax loss",
+    [OP_YOLO] = "yolo",
+    [OP_YOLO_LOSS] = "yolo loss",
+    [OP_SAMPLE] = "sample",
+    [OP_FROM_PLANAR] = "from planar",
+    [OP_TO_PLANAR] = "to planar",
+    [OP_CONVERT] = "convert",
+    [OP_UPDATE] = "update",
+};
+
+_Static_assert(offsetof(op, scratch) == offsetof(op, tensors[OP_ROLES - 1]),
+               "OP_ROLES counts the named tensors");
+
+const char *op_name(op_kind kind)
+{
+    return names[kind];
+}
+
+bool op_writes(const op *o, int role)
+{
+    const tensor *t = &o->tensors[role];
+    if (t == &o->out || t == &o->param_grad || t == &o->report || t == &o->scratch) return true;
+    switch (o->kind) {
+    case OP_CONV:
+    case OP_MOMENTS: return t == &o->stats || t == &o->norm;
+    case OP_ROLLING_STATS: return t == &o->stats;
+    case OP_UPDATE: return t == &o->grad || t == &o->other || t == &o->weights;
+    default: return false;
+    }
+}
+
+static double elements(tensor t)
+{
+    return (double)tensor_pixels(t) * t.c;
+}
+
+static double bytes(tensor t)
+{
+    return elements(t) * (double)dtype_size(t.type);
+}
+
+op_cost op_estimate(const op *o)
+{
+    op_cost cost = {.bytes = -bytes(o->scratch)};
+    for (int role = 0; role < OP_ROLES; role++) cost.bytes += bytes(o->tensors[role]);
+    switch (o->kind) {
+    case OP_CONV: cost.flops = 2 * elements(o->out) * (double)tensor_pixels(o->weights); break;
+    case OP_CONV_DATA_GRAD:
+        cost.flops = 2 * elements(o->grad) * (double)tensor_pixels(o->weights);
+        break;
+    case OP_CONV_WEIGHT_GRAD:
+        cost.flops = 2 * elements(o->grad) * (double)tensor_pixels(o->out);
+        break;
+    case OP_UPDATE: cost.bytes += bytes(o->out) + bytes(o->other); break; /* read and written */
+    default: break;
+    }
+    return cost;
+}

@@ -1,0 +1,218 @@
+/* Ops: the contract between the graph and the back ends. An op is a kind, tensors in named roles,
+ * and settings. It knows no layer and no cfg.
+ *
+ * Arithmetic is fp32 whatever the storage. Activations, their gradients and `weights` have one type
+ * throughout a plan; parameters, their gradients and statistics are fp32. Sums have a fixed order,
+ * so an op gives the same bytes on every run. Gradients point uphill and are summed over images.
+ *
+ * Roles in [brackets] may be absent. `addend` has the shape of `out` and may be `out` itself; no
+ * other operand overlaps `out`. No tensor has 2^31 or more pixels, but one may have more elements.
+ */
+#pragma once
+
+#include "graph/op_detect.h"
+#include "graph/op_sample.h"
+#include "graph/tensor.h"
+#include "math/activation.h"
+#include "math/norm.h"
+#include "math/optimizer.h"
+
+C_BEGIN
+
+typedef enum {
+    /* out = activation(in * weights + [bias]) + [addend].
+     * `weights` is [window.y.size][window.x.size][in.c / groups][out.c], as n, h, w, c, and dense.
+     * With `stats` and `norm`, the op also does OP_MOMENTS on its result, before or after rounding
+     * it, and has no bias, activation or addend. */
+    OP_CONV,
+    /* out = the gradient of OP_CONV's `in`, from grad and weights, + [addend]. */
+    OP_CONV_DATA_GRAD,
+    /* out += the gradient of the weights, from in and grad. `out` is fp32, shaped like them. */
+    OP_CONV_WEIGHT_GRAD,
+
+    /* The batch statistics of `in`, for stats.n equal groups of images (see norm_observe).
+     * `stats` is [groups][1][STAT_ROWS][c] and `norm` is [1][1][NORM_ROWS][c], both dense. */
+    OP_MOMENTS,
+    /* stats, for one group, from the rolling values in norm. */
+    OP_ROLLING_STATS,
+    /* out = activation(u) + [addend], where u is in * scale + shift with [stats], or in + [bias].
+     */
+    OP_ACTIVATE,
+    /* [out] = the gradient of OP_ACTIVATE's `in`, from in, grad and [stats] or [bias], + [addend].
+     * The gradient passes through the statistics. It is added to [param_grad] too: to rows
+     * NORM_BIAS and NORM_SCALE with stats, else to its one row. A linear op without stats has no
+     * `in`. */
+    OP_ACTIVATE_GRAD,
+
+    /* out = pool.scale * pool(in) + [addend]. Cells outside the image are left out. */
+    OP_POOL,
+    /* out = the gradient of OP_POOL's `in`, from grad and, for POOL_MAX and POOL_SOFT, in;
+     * + [addend]. For POOL_SUM with size = stride this is nearest-neighbour upsampling. */
+    OP_POOL_GRAD,
+
+    /* out = [addend] + copy.count channels of [in], moved from copy.from to copy.to. Other channels
+     * get 0 from `in`. The three numbers need not be multiples of PACK. */
+    OP_COPY,
+    /* out = in * other + [addend]. Any side of `other` may be 1 (h and w together), and is then
+     * repeated. `other` may be fp32. */
+    OP_MULTIPLY,
+    /* out = in * grad, summed over the sides of `out` that are 1, + [addend]. `out` may be fp32. */
+    OP_MULTIPLY_GRAD,
+    /* out = [addend] + elements of `in`, chosen alike in every image. `table` has an int32_t for
+     * each [h][w][c] of out: an index into [h][w][c] of in (c unpadded in both), or -1 for 0. */
+    OP_GATHER,
+    /* out = in * (0 with dropout.probability, else 1 / (1 - probability)) + [addend]. An element is
+     * dropped if random_unit_at(random_mix(state.random_key, dropout.stream), i) < probability,
+     * where i is its index in [n][h][w][c], unpadded, with images counted from first_image. */
+    OP_DROPOUT,
+    /* out = share.row of `in`, normalised across the rows. Both are fp32: [1][1][rows][c] in and
+     * [1][1][1][c] out. */
+    OP_SHARE,
+    /* out += the gradient of OP_SHARE's `in`, from in and grad. */
+    OP_SHARE_GRAD,
+
+    /* out = `in` normalised over softmax.groups equal runs of each pixel's channels. `out` may be
+     * fp32. */
+    OP_SOFTMAX,
+    /* out = the gradient of OP_SOFTMAX's `in`, from in and grad, + [addend]. */
+    OP_SOFTMAX_GRAD,
+    /* For one pixel an image: out = softmax.gain * (softmax(in) - truth), with `truth` fp32 and
+     * shaped like `in`. The `sum` of each image's loss_report is -ln p, added over the classes
+     * whose truth is not 0; its other fields are 0. */
+    OP_SOFTMAX_LOSS,
+
+    /* out = a detection head's outputs, from `in`. `out` is fp32. */
+    OP_YOLO,
+    /* out = the gradient that a detection head sends back, from `in` and the labelled_box records
+     * in `truth`. `report` gets a loss_report for each image. */
+    OP_YOLO_LOSS,
+
+    /* out = network inputs, made from the sample records in `table`. `out` may be narrow. */
+    OP_SAMPLE,
+    /* out = `in`, which is a record of floats for each image, in Darknet's order [c][h][w]. `out`
+     * may be narrow. */
+    OP_FROM_PLANAR,
+    /* The reverse. */
+    OP_TO_PLANAR,
+
+    /* out = in * [stats]'s scale for each channel, in out's type. `in` is fp32. This prepares
+     * weights, and folds batch norm into them. */
+    OP_CONVERT,
+    /* optimizer_step for each update_run in `table`, with the step_state in `state`. `out` holds
+     * the values, `grad` their gradients, which are cleared, and [weights] a 16-bit copy that is
+     * kept up to date. All are dense and indexed alike. `other` has the velocities as its first
+     * image and, for Adam, the squares as its second. */
+    OP_UPDATE,
+
+    OP_KIND_COUNT
+} op_kind;
+
+/* Tap t of output o reads the input at o * stride + t * dilation - padding. */
+typedef struct {
+    int size, stride, dilation, padding;
+} window_axis;
+
+typedef struct {
+    window_axis y, x;
+} window;
+
+typedef struct {
+    window window;
+    int groups;
+} conv_settings;
+
+typedef enum {
+    POOL_MAX, /* passes NaN on; the first maximum in row order takes the gradient */
+    POOL_SOFT,
+    POOL_AVERAGE,
+    POOL_SUM,
+} pool_kind;
+
+typedef struct {
+    window window; /* dilation is 1; a window with no cell in the image is never asked for */
+    pool_kind kind;
+    float scale;
+    bool paper_gradient; /* see softpool_slope */
+} pool_settings;
+
+typedef struct {
+    int from, to, count;
+} copy_settings;
+
+typedef struct {
+    float probability;
+    int stream;
+} dropout_settings;
+
+typedef enum {
+    SHARE_PLAIN,   /* w */
+    SHARE_RELU,    /* r / (1e-4 + sum r), r = max(w, 0.001) */
+    SHARE_SOFTMAX, /* the same, r = exp(w - max w) */
+} share_kind;
+
+typedef struct {
+    share_kind kind;
+    int row;
+} share_settings;
+
+typedef enum {
+    SOFTMAX_PLAIN,          /* softmax(x / temperature) */
+    SOFTMAX_RELU,           /* r / (1e-4 + sum r), r = max(x, 0) */
+    SOFTMAX_DAMPED,         /* the same, r = exp(x) */
+    SOFTMAX_DAMPED_SHIFTED, /* the same, r = exp(x - max x) */
+} softmax_kind;
+
+typedef struct {
+    softmax_kind kind;
+    int groups;
+    float temperature, gain;
+} softmax_settings;
+
+/* One head's loss on one image. The head's cost on a group of images, as Darknet prints it, is the
+ * total of `sum`, plus the total of `mean_sum` divided by that of `count`. */
+typedef struct {
+    float sum, mean_sum, count;
+    float squares, class_squares, iou, rewritten; /* for Darknet's log line */
+} loss_report;
+
+enum { OP_ROLES = 15 };
+
+typedef struct {
+    op_kind kind;
+    int layer;       /* that it came from, or -1; for reports only */
+    int first_image; /* of this pass, when a batch takes several */
+    union {
+        struct {
+            tensor out, in, other, grad, addend;
+            tensor weights, bias, norm, stats, param_grad;
+            tensor table, truth, report, state;
+            tensor scratch; /* device.scratch_bytes of it, holding anything, aligned to 256 */
+        };
+        tensor tensors[OP_ROLES];
+    };
+    activation activation;
+    union {
+        conv_settings conv;
+        pool_settings pool;
+        copy_settings copy;
+        dropout_settings dropout;
+        share_settings share;
+        softmax_settings softmax;
+        yolo_settings yolo;
+        optimizer update;
+    };
+} op;
+
+const char *op_name(op_kind kind);
+
+/* Whether the op may store to o->tensors[role]. */
+bool op_writes(const op *o, int role);
+
+/* The least work that the op needs: each operand crosses memory once. */
+typedef struct {
+    double flops, bytes;
+} op_cost;
+
+op_cost op_estimate(const op *o);
+
+C_END

@@ -1,0 +1,47 @@
+/* [net]: the input's shape, and how to train. */
+#pragma once
+
+#include "cfg/cfg.h"
+
+typedef enum {
+    POLICY_CONSTANT,
+    POLICY_STEPS,
+    POLICY_STEP,
+    POLICY_EXP,
+    POLICY_POLY,
+    POLICY_SIGMOID,
+    POLICY_RANDOM,
+    POLICY_SGDR,
+} rate_policy;
+
+typedef struct {
+    int width, height, channels;
+    int batch; /* a multiple of subdivisions */
+    int subdivisions;
+    const char *data;
+
+    int max_batches, burn_in;
+    float learning_rate, momentum, decay, power;
+    rate_policy policy;
+    int step;
+    float scale, gamma;
+    cfg_ints steps;
+    cfg_floats scales;
+    float learning_rate_min;
+    int sgdr_cycle, sgdr_mult;
+    bool adam;
+    float B1, B2, eps;
+
+    bool letter_box, flip, mosaic, mosaic_bound;
+    float hue, saturation, exposure;
+    int resize_step;
+
+    /* Read so that inference works; a trainer that does not honour one must refuse it. */
+    float ema_alpha, angle, aspect, label_smooth_eps;
+    int min_crop, max_crop, mixup, blur, gaussian_noise;
+    bool cutmix;
+} net_settings;
+
+extern const cfg_key net_section_keys[];
+
+bool net_section_parse(net_settings *settings, arena *a, const cfg_section *section, error *err);

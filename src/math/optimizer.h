@@ -1,0 +1,46 @@
+/* One update of one parameter. */
+#pragma once
+
+#include "math/scalar.h"
+
+typedef struct {
+    float batch; /* gradients arrive summed over this many images */
+    float momentum;
+    float beta1, beta2, epsilon; /* Adam's */
+} optimizer;
+
+/* What changes from step to step. It lives on the device, so that a step can be replayed. */
+typedef struct {
+    uint64_t random_key;
+    float rate;
+    float beta1_correction, beta2_correction; /* 1 / (1 - beta^step) */
+} step_state;
+
+/* A run of parameters that are updated alike. `first` and `count` are multiples of 8. */
+enum { UPDATE_RUN_MAX = 4096 };
+typedef struct {
+    uint64_t first;
+    int count;
+    float rate; /* multiplies the step's */
+    float decay;
+    float limit; /* on the magnitude of the result */
+    bool adam;
+} update_run;
+
+/* Returns the new value. Only Adam touches `square`. A gradient that is not finite is dropped. */
+MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const update_run *run,
+                             float value, float gradient, float *velocity, float *square)
+{
+    float sum = (isfinite(gradient) ? gradient : 0.0f) + run->decay * o->batch * value;
+    float direction;
+    if (run->adam) {
+        *velocity = o->beta1 * *velocity + (1.0f - o->beta1) * sum;
+        *square = o->beta2 * *square + (1.0f - o->beta2) * sum * sum;
+        direction = *velocity * state->beta1_correction /
+                    (sqrtf(*square * state->beta2_correction) + o->epsilon);
+    } else {
+        *velocity = o->momentum * *velocity + sum;
+        direction = *velocity * (1.0f / o->batch);
+    }
+    return clamp(value - state->rate * run->rate * direction, -run->limit, run->limit);
+}

@@ -1,0 +1,64 @@
+/* The elementary functions that kernels use. On the GPU they are single instructions; on the CPU
+ * they have no branches or calls, so that loops over them vectorise. */
+#pragma once
+
+#include "base/common.h"
+
+#include <math.h>
+#include <string.h>
+
+MATH_FN float float_from_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+MATH_FN uint32_t float_to_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Passes NaN on. */
+MATH_FN float clamp(float x, float low, float high)
+{
+    float raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+/* e^x, or 0 where that is below the smallest normal float. */
+MATH_FN float fast_exp(float x)
+{
+#ifdef __CUDA_ARCH__
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
+    return y;
+#else
+    /* x = n ln 2 + r. Adding 1.5 * 2^23 rounds n into the low bits of the sum. */
+    float limited = clamp(x, -87.0f, 88.0f);
+    float shifted = limited * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;
+    float r = (limited - n * 0.693359375f) + n * 2.12194440e-4f;
+    float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
+    float series = 1.0f + r * (1.0f + r * (0.5f + r * (1.0f / 6 + r * tail)));
+    float y = series * float_from_bits((float_to_bits(shifted) + 127) << 23);
+    return x < -87.0f ? 0.0f : y;
+#endif
+}
+
+MATH_FN float fast_reciprocal(float x)
+{
+#ifdef __CUDA_ARCH__
+    float y;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+#else
+    return 1.0f / x;
+#endif
+}
+
+MATH_FN float sigmoid(float x)
+{
+    return fast_reciprocal(1.0f + fast_exp(-x));
+}

@@ -1,0 +1,63 @@
+/* A loaded network: its cfg, and its parameters on a device. Plans (plan.h) run it. */
+#pragma once
+
+#include "graph/device.h"
+#include "layers/layer.h"
+#include "layers/net_section.h"
+
+/* The keys that every layer accepts. */
+typedef struct {
+    float learning_rate, clip;
+    int stopbackward;
+    bool dontload, dontloadscales;
+} layer_options;
+
+typedef struct {
+    const layer_type *type;
+    const void *keys;
+    layer_options options;
+    tensor shape; /* of its output, for one image of the cfg's size */
+} net_layer;
+
+typedef struct {
+    arena memory;
+    const char *path;
+    cfg_file cfg; /* section 0 is [net], section i + 1 is layer i */
+    net_settings settings;
+    detector_traits detector;
+    net_layer *layers;
+    int layer_count;
+    graph_head *heads; /* as built for one image of the cfg's size */
+    int head_count;
+    param_table params;
+
+    device *device;
+    uint64_t seen;           /* images trained on, as in a weights file */
+    uint64_t version;        /* of the parameters: it rises whenever they change */
+    void *homes[HOME_COUNT]; /* the workspace and the parameter arrays, shared by all plans */
+    size_t workspace_bytes;
+    dtype values_16_type;
+    uint64_t values_16_version;
+} net;
+
+/* Reads and checks a cfg. This needs no device. */
+net *net_open(const char *cfg_path, error *err);
+
+/* Close its plans first, and its device after. Takes NULL. */
+void net_close(net *n);
+
+typedef enum {
+    WEIGHTS_COMPLETE,
+    WEIGHTS_MAY_BE_PARTIAL, /* a backbone: the layers after its end start fresh */
+} weights_rule;
+
+/* Puts the parameters on a device: from a file in Darknet's format, or drawn from `seed` where
+ * there is none (`weights_path` may be NULL). */
+bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, uint64_t seed,
+              error *err);
+
+/* The bytes of a weights file, after all queued work. Fails if a value is not finite. */
+void *net_serialize(const net *n, arena *a, size_t *size, error *err);
+
+/* net_serialize and file_write. */
+bool net_save(const net *n, const char *weights_path, error *err);
