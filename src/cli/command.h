@@ -1,0 +1,38 @@
+/* A command is one file that defines a `command`, a declaration below, and a row in main.c. */
+#pragma once
+
+#include "cli/flags.h"
+
+typedef struct {
+    /* Those of command.operands, after the command's name. A NULL follows the last. */
+    char **operands;
+    int operand_count;
+    const void *options; /* the struct that command.flags fills */
+
+    /* From the flags that all commands share, for device_open() and device_precision(). */
+    const char *device, *precision;
+
+    arena *memory; /* lasts until the program ends */
+} invocation;
+
+typedef struct {
+    const char *name; /* one or two words */
+    /* Such as "CFG [WEIGHTS] [IMAGE...]". The count is checked against this, and so is the order
+     * of CFG, WEIGHTS, DATA and IMAGE, by the files' extensions. */
+    const char *operands;
+    const char *summary;
+    const char *example; /* what follows the name */
+    const flag *flags;
+    size_t options_size;
+    /* Returns the exit status. Unless that is 0, main prints the message in `err`, if any. */
+    int (*run)(const invocation *call, error *err);
+} command;
+
+extern const command train_command, detect_command, eval_command, bench_command;
+extern const command detector_train_command, detector_test_command, detector_map_command;
+
+/* Prints a message on standard error, with its control characters made harmless. */
+void cli_report(const char *message);
+
+/* The same for text from the user, such as a path or a class name, on any stream. */
+void cli_print_text(FILE *to, const char *text);

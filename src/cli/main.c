@@ -1,0 +1,196 @@
+/* Finds the command, reads its flags and operands, runs it, and prints what went wrong. */
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/operands.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In the order of the help. */
+static const command *const commands[] = {
+    NULL,
+};
+
+typedef struct {
+    const char *device, *precision;
+    int gpu;
+    bool cpu, help;
+} shared_options;
+
+static const flag shared_flags[] = {
+    FLAG_TEXT("--device", "NAME", shared_options, device,
+              .help = "cpu, gpu or gpu:N (default: the first GPU, or else the CPU)"),
+    FLAG_TEXT("--precision", "TYPE", shared_options, precision,
+              .help = "fp32, fp16 or bf16 (default on a GPU: bf16 to train, fp16 to run)"),
+    FLAG_INT("-i", shared_options, gpu, .fallback = -1, FLAG_RANGE(0, 1023),
+             .help = "the same as --device gpu:N"),
+    FLAG_SWITCH("-nogpu", shared_options, cpu, .help = "the same as --device cpu"),
+    FLAG_SWITCH("--help", shared_options, help, .alias = "-h", .help = "show this help"),
+    {0},
+};
+
+void cli_print_text(FILE *to, const char *text)
+{
+    for (; *text; text++) {
+        bool control = ((unsigned char)*text < ' ' && *text != '\t') || *text == '\x7F';
+        fputc(control ? '?' : *text, to);
+    }
+}
+
+void cli_report(const char *message)
+{
+    fflush(stdout);
+    char text[sizeof((error *)NULL)->message], *rest = text;
+    snprintf(text, sizeof text, "%s", message);
+    while (rest) {
+        cli_print_text(stderr, strsep(&rest, "\n"));
+        fputc('\n', stderr);
+    }
+}
+
+static void report_warning(void *context, const char *message)
+{
+    (void)context;
+    fflush(stdout);
+    fputs("warning: ", stderr);
+    cli_report(message);
+}
+
+static void print_overview(FILE *to)
+{
+    fputs("usage: darknet COMMAND ... [options]\n\ncommands:\n", to);
+    for (const command *const *c = commands; *c; c++)
+        fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
+    fputs("\noptions of every command (darknet COMMAND --help lists its own):\n", to);
+    flags_print_help(to, shared_flags);
+    if (commands[0])
+        fprintf(to, "\nexample:\n  darknet %s %s\n", commands[0]->name, commands[0]->example);
+}
+
+static void print_command_help(const command *c)
+{
+    printf("usage: darknet %s %s [options]\n%s\n\noptions:\n", c->name, c->operands, c->summary);
+    flags_print_help(stdout, c->flags);
+    flags_print_help(stdout, shared_flags);
+    printf("\nexample:\n  darknet %s %s\n", c->name, c->example);
+}
+
+static int name_length(const command *c)
+{
+    return strchr(c->name, ' ') ? 2 : 1;
+}
+
+/* The words that would be the command's name. Flags may stand before and between them. */
+static void spell_name(char *name, size_t size, const command *c, word_list words)
+{
+    const flag_set sets[] = {{c->flags, NULL}, {shared_flags, NULL}, {0}};
+    int first = flags_next_operand(sets, words, 0);
+    int second = name_length(c) == 2 ? flags_next_operand(sets, words, first + 1) : words.count;
+    snprintf(name, size, "%s%s%s", first < words.count ? words.items[first] : "",
+             second < words.count ? " " : "", second < words.count ? words.items[second] : "");
+}
+
+/* Whether the word is the first of a two-word name. */
+static bool is_group(const char *word)
+{
+    size_t length = strlen(word);
+    for (const command *const *c = commands; *c; c++)
+        if (strncmp((*c)->name, word, length) == 0 && (*c)->name[length] == ' ') return true;
+    return false;
+}
+
+static const command *find_command(word_list words, error *err)
+{
+    enum { NEAR_MISS = 2 };
+    const command *nearest = NULL;
+    char name[256], meant[sizeof name];
+    snprintf(meant, sizeof meant, "%s", words.items[0]);
+    int least = INT_MAX;
+    for (const command *const *c = commands; *c; c++) {
+        spell_name(name, sizeof name, *c, words);
+        if (strcmp(name, (*c)->name) == 0) return *c;
+        int distance = text_distance(name, (*c)->name);
+        if (distance >= least || !*name || (name_length(*c) == 1 && is_group(name))) continue;
+        least = distance;
+        nearest = *c;
+        if (distance <= NEAR_MISS || is_group(words.items[0])) memcpy(meant, name, sizeof name);
+    }
+    if (least <= NEAR_MISS)
+        error_set(err, "'%s' is not a command\n  fix: write darknet %s", meant, nearest->name);
+    else
+        error_set(err, "'%s' is not a command\n  fix: see the list with darknet --help", meant);
+    return NULL;
+}
+
+static bool asks_for_help(word_list words)
+{
+    static const char *const spellings[] = {"--help", "-help", "-h"};
+    for (int i = 0; i < words.count; i++)
+        for (int s = 0; s < COUNT_OF(spellings); s++)
+            if (strcmp(words.items[i], spellings[s]) == 0) return true;
+    return strcmp(words.items[0], "help") == 0;
+}
+
+static bool choose_device(invocation *call, const shared_options *shared, error *err)
+{
+    if ((shared->device != NULL) + (shared->gpu >= 0) + shared->cpu > 1)
+        return error_set(err, "--device, -i and -nogpu each choose the device\n  fix: give one");
+    call->precision = shared->precision;
+    call->device = shared->cpu ? "cpu" : shared->device;
+    if (shared->gpu < 0) return true;
+    call->device = arena_format(call->memory, err, "gpu:%d", shared->gpu);
+    return call->device != NULL;
+}
+
+static int run_command(const command *c, word_list words, arena *a, error *err)
+{
+    shared_options shared = {0};
+    void *options = arena_alloc(a, 1, c->options_size, err);
+    const flag_set sets[] = {{c->flags, options}, {shared_flags, &shared}, {0}};
+    word_list operands;
+    if (!options || !flags_parse(&operands, a, sets, words, err)) return EXIT_FAILURE;
+    if (shared.help) {
+        print_command_help(c);
+        return EXIT_SUCCESS;
+    }
+    operands.items += name_length(c);
+    operands.count -= name_length(c);
+    invocation call = {.operands = operands.items,
+                       .operand_count = operands.count,
+                       .options = options,
+                       .memory = a};
+    if (!operands_check(c, operands, err) || !choose_device(&call, &shared, err))
+        return EXIT_FAILURE;
+    return c->run(&call, err);
+}
+
+static int run_words(word_list words, arena *a, error *err)
+{
+    if (words.count == 0) {
+        print_overview(stderr);
+        return EXIT_FAILURE;
+    }
+    const command *c = find_command(words, err);
+    if (c) return run_command(c, words, a, err);
+    if (!asks_for_help(words)) return EXIT_FAILURE;
+    print_overview(stdout);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    arena memory = {0};
+    error err = {.warn = report_warning};
+    int status = run_words((word_list){argv + 1, argc - 1}, &memory, &err);
+    if (status != EXIT_SUCCESS && *err.message) cli_report(err.message);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        error_set(&err, "standard output cannot be written: %s\n  fix: check where it is sent",
+                  strerror(errno));
+        cli_report(err.message);
+        status = EXIT_FAILURE;
+    }
+    arena_free(&memory);
+    return status;
+}
