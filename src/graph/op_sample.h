@@ -1,9 +1,33 @@
-/* The records that OP_SAMPLE reads. */
+/* The records that OP_SAMPLE reads: how one network input is made from decoded images. */
 #pragma once
 
 #include "base/common.h"
 
-/* How one network input is made from decoded images. */
+/* Output position p reads the source at (p - first) * step + start, between its two nearest pixels,
+ * if first <= p < end. Elsewhere it gets the fill colour. */
 typedef struct {
-    const uint8_t *pixels;
+    int first, end;
+    float start, step; /* a negative step mirrors */
+} sample_axis;
+
+/* Saturation and exposure are factors. Hue is a shift, in turns. */
+typedef struct {
+    float hue, saturation, exposure;
+} colour_change;
+
+typedef struct {
+    const uint8_t *pixels; /* on the device: dense rows of R, G, B and an unused byte */
+    int width, height;
+    sample_axis x, y;
+    float fill[3]; /* 0 to 255 */
+    colour_change colour;
+} sample_tile;
+
+enum { SAMPLE_TILES = 4 };
+
+/* Output pixel (x, y) comes from tile (x >= cut_x) + 2 * (y >= cut_y). Outside a mosaic the cut is
+ * at the output's far corner, and only tile 0 is read. */
+typedef struct {
+    int cut_x, cut_y;
+    sample_tile tiles[SAMPLE_TILES];
 } sample;

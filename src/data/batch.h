@@ -1,0 +1,24 @@
+/* Drawing a detector's training batch. The host picks the images, draws a few numbers for each and
+ * moves its boxes; OP_SAMPLE does the pixel work. */
+#pragma once
+
+#include "data/cache.h"
+#include "graph/op_sample.h"
+#include "layers/layer.h"
+#include "layers/net_section.h"
+
+typedef struct {
+    const dataset *set;
+    image_cache *images;
+    const net_settings *settings;    /* batch, flip, colour, letterbox and mosaic */
+    const detector_traits *detector; /* jitter, resize and max */
+    uint64_t seed;
+} batch_source;
+
+/* The length of a row of truth, for plan_request.max_boxes. It needs no `images`. */
+int batch_max_boxes(const batch_source *source);
+
+/* Fills settings->batch samples, and as many rows of `max_boxes` boxes unless `truth` is NULL. They
+ * depend on the seed, the step and the input's size alone. */
+bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
+                int64_t step, int width, int height, error *err);

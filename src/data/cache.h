@@ -1,0 +1,51 @@
+/* Brings decoded images to a device. */
+#pragma once
+
+#include "data/dataset.h"
+#include "graph/device.h"
+
+/* Device memory for images that pass through. It starts zeroed but for `device`. */
+typedef struct {
+    device *device;
+    uint8_t *memory;
+    size_t bytes;
+} image_stage;
+
+/* Queues copies of the images and points `on_device` at them. They serve the work that is queued
+ * before the next call. The two arrays may be the same. */
+bool image_stage_put(image_stage *stage, image *on_device, const image *images, int count,
+                     error *err);
+void image_stage_free(image_stage *stage);
+
+/* The images of a data set, each decoded once if memory allows: on the device while there is room,
+ * then on the host. The rest are decoded again, on all cores, whenever they are fetched. Where an
+ * image is kept never changes its pixels. */
+typedef struct image_cache image_cache;
+
+typedef struct {
+    int channels;
+    /* If not 0, a large image is reduced by a whole factor that leaves it at least this size. */
+    int min_width, min_height;
+    /* The shares of the device's and the host's free memory that it may fill, from 0 to 1. Open the
+     * plans first. */
+    float device_share, host_share;
+} cache_request;
+
+/* Decodes every image. Unreadable ones are dropped from `set` with a warning, unless they are more
+ * than half. `set` must outlive the cache. */
+image_cache *image_cache_open(device *d, dataset *set, const cache_request *request, error *err);
+void image_cache_close(image_cache *cache); /* takes NULL */
+
+/* Points `on_device` at the images with these indices in the set. They serve the work that is
+ * queued before the next fetch. */
+bool image_cache_fetch(image_cache *cache, image *on_device, const int *indices, int count,
+                       error *err);
+
+/* R, G and B, from 0 to 255. */
+const float *image_cache_mean_colour(const image_cache *cache, int index);
+
+typedef struct {
+    int on_device, on_host, streamed;
+} cache_census;
+
+cache_census image_cache_census(const image_cache *cache);

@@ -1,0 +1,31 @@
+/* A .data file, which names the parts of a data set, and the file of class names. */
+#pragma once
+
+#include "cfg/cfg.h"
+
+/* Paths are ready to open, and NULL where the key is absent. */
+typedef struct {
+    cfg_section section; /* with the file's path */
+    const char *train, *valid, *names, *backup, *difficult;
+    int classes;               /* 0 if absent; the cfg decides */
+    int saveweights, savelast; /* 0 if absent */
+    int generate;
+} data_file;
+
+/* If the file describes a generated set that is not on the disk yet, this writes it. */
+bool data_file_read(data_file *data, arena *a, const char *path, error *err);
+
+/* Reads `path`, or if that is NULL the file that the cfg names: `cfg_data` is its `data=`. */
+bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,
+                      const char *cfg_path, error *err);
+
+/* The list to score on: `valid`, or else `train`, with a warning. */
+const char *data_file_scoring_list(const data_file *data, error *err);
+
+/* Exactly `classes` names, as the cfg at `cfg_path` needs. If `path` is NULL they are "class 0" and
+ * so on. */
+const char **names_read(arena *a, const char *path, int classes, const char *cfg_path, error *err);
+
+/* names_read of the file's `names`, with a warning if its `classes` disagrees. */
+const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,
+                             error *err);

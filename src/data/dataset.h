@@ -1,0 +1,29 @@
+/* A list of images with their boxes. */
+#pragma once
+
+#include "base/arena.h"
+#include "data/image.h"
+#include "math/box.h"
+
+typedef struct {
+    const char *path;
+    int line;            /* in the list */
+    image contents;      /* of an image that is in memory and has no file */
+    labelled_box *boxes; /* as written: they may overhang the image */
+    int box_count;
+} dataset_item;
+
+typedef struct {
+    const char *path; /* of the list */
+    dataset_item *items;
+    int count;
+    int listed; /* more than `count` once unreadable images have been dropped */
+} dataset;
+
+/* Reads a list and every label file. `data_path` is the .data file that named it, or NULL. A fault
+ * with one possible meaning is repaired, with a warning for each kind; the others are listed in one
+ * error. */
+bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
+                  error *err);
+
+int dataset_most_boxes(const dataset *set); /* in one image */

@@ -1,0 +1,48 @@
+#include "data/fit.h"
+
+typedef struct {
+    int width, height;
+} extent;
+
+static extent covered_extent(const image *im, int width, int height, bool letter_box)
+{
+    if (!letter_box) return (extent){width, height};
+    if ((float)width / (float)im->width < (float)height / (float)im->height)
+        return (extent){width, MAX(1, (int)((int64_t)im->height * width / im->width))};
+    return (extent){MAX(1, (int)((int64_t)im->width * height / im->height)), height};
+}
+
+static sample_axis fit_axis(int source, int covered, int output)
+{
+    sample_axis axis = {.first = (output - covered) / 2};
+    axis.end = axis.first + covered;
+    if (covered > 1)
+        axis.step = (float)(source - 1) / (float)(covered - 1);
+    else
+        axis.start = (float)(source - 1);
+    return axis;
+}
+
+sample fit_sample(const image *on_device, int width, int height, bool letter_box)
+{
+    const float grey = 127.5f;
+    extent covered = covered_extent(on_device, width, height, letter_box);
+    sample_tile whole = {
+        .pixels = on_device->pixels,
+        .width = on_device->width,
+        .height = on_device->height,
+        .x = fit_axis(on_device->width, covered.width, width),
+        .y = fit_axis(on_device->height, covered.height, height),
+        .fill = {grey, grey, grey},
+        .colour = {.saturation = 1, .exposure = 1},
+    };
+    return (sample){.cut_x = width, .cut_y = height, .tiles = {whole}};
+}
+
+fit_frame fit_find_frame(const image *im, int width, int height, bool letter_box)
+{
+    extent covered = covered_extent(im, width, height, letter_box);
+    float across = (float)covered.width / (float)width;
+    float down = (float)covered.height / (float)height;
+    return (fit_frame){(1 - across) / 2, (1 - down) / 2, across, down};
+}

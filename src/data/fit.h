@@ -1,0 +1,16 @@
+/* Fitting a whole image to a network's input, as Darknet does for inference. */
+#pragma once
+
+#include "data/image.h"
+#include "graph/op_sample.h"
+
+/* A corner-aligned bilinear stretch to width x height, or a letterbox on grey. */
+sample fit_sample(const image *on_device, int width, int height, bool letter_box);
+
+/* The part of the input that the image covers, as fractions: a point at x in the input is at
+ * (x - left) / width in the image. As in Darknet, the margins are not rounded to pixels. */
+typedef struct {
+    float left, top, width, height;
+} fit_frame;
+
+fit_frame fit_find_frame(const image *im, int width, int height, bool letter_box);

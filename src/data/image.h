@@ -1,0 +1,44 @@
+/* Decoded images, and their files. */
+#pragma once
+
+#include "base/error.h"
+
+enum { IMAGE_PIXEL_BYTES = 4 };
+
+/* Dense rows of R, G, B and an unused byte, so that a pixel is one load. Grey has R = G = B. */
+typedef struct {
+    uint8_t *pixels;
+    int width, height;
+    bool turned; /* it was stored sideways or mirrored, as its EXIF data said */
+    bool dim;    /* a 16-bit file that uses only the bottom of its range */
+} image;
+
+static inline size_t image_bytes(const image *im)
+{
+    return (size_t)im->width * (size_t)im->height * IMAGE_PIXEL_BYTES;
+}
+
+static inline uint8_t *image_pixel(const image *im, int x, int y)
+{
+    return im->pixels + ((size_t)y * (size_t)im->width + (size_t)x) * IMAGE_PIXEL_BYTES;
+}
+
+/* Black. */
+bool image_create(image *im, int width, int height, error *err);
+void image_free(image *im); /* takes a zeroed image, and leaves one */
+
+/* Goes by the contents, not the name, and turns the picture upright. `channels` is the network's:
+ * 3, or 1 for grey. Any thread may call it. */
+bool image_read(image *im, const char *path, int channels, error *err);
+
+/* The stored size, from the header alone. */
+bool image_read_size(int *width, int *height, const char *path);
+
+/* Averages squares of `factor` pixels a side, as nearly as the size allows. */
+bool image_reduce(image *smaller, const image *im, int factor, error *err);
+
+/* PNG if the name ends in .png, else JPEG. The write is atomic. */
+bool image_write(const image *im, const char *path, error *err);
+
+/* The bytes of a JPEG file, for the caller to free(). */
+void *image_encode_jpeg(const image *im, size_t *size, error *err);

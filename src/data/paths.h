@@ -1,0 +1,18 @@
+/* Finding the files that users name. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Looks for `written` from the working folder, as Darknet does, then from the folders of `list` and
+ * of `data`, either of which may be NULL. Quotes and backslashes are repaired if that finds it.
+ * Returns `written` itself if nothing does, and NULL only for lack of memory. */
+const char *path_resolve(arena *a, const char *written, const char *list, const char *data,
+                         error *err);
+
+/* Where an image's labels may be: beside it, or with its last `images` or `JPEGImages` folder
+ * changed to `labels`. `apart` is NULL if it has no such folder. */
+typedef struct {
+    const char *beside, *apart;
+} label_paths;
+
+bool path_of_labels(label_paths *paths, arena *a, const char *image_path, error *err);
