@@ -1,0 +1,187 @@
+/* What a test borrows: memory, an error, a folder, and runs of the darknet program. */
+#include "runner.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct {
+    arena memory;
+    error error;
+    const char *warnings;
+    char *folder;
+} held;
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+void fixtures_clear(void)
+{
+    if (held.folder) nftw(held.folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    arena_free(&held.memory);
+    memset(&held, 0, sizeof held);
+}
+
+static void keep_warning(void *context, const char *message)
+{
+    (void)context;
+    held.warnings = test_format("%s%s\n", test_warnings(), message);
+}
+
+error *test_error(void)
+{
+    held.error.warn = keep_warning;
+    return &held.error;
+}
+
+const char *test_warnings(void)
+{
+    return held.warnings ? held.warnings : "";
+}
+
+void test_near(double value, double expected, double tolerance, const char *file, int line)
+{
+    if (!(fabs(value - expected) <= tolerance))
+        test_fail("%s:%d: %.9g is not within %.3g of %.9g", file, line, value, tolerance, expected);
+}
+
+void test_contains(const char *text, const char *part, const char *file, int line)
+{
+    if (!strstr(text, part)) test_fail("%s:%d: no \"%s\" in:\n%s", file, line, part, text);
+}
+
+arena *test_arena(void)
+{
+    return &held.memory;
+}
+
+void *test_alloc(size_t count, size_t size)
+{
+    void *memory = arena_alloc(&held.memory, count, size, test_error());
+    assert_ok(memory);
+    return memory;
+}
+
+char *test_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) test_fail("out of memory");
+    char *kept = memcpy(test_alloc((size_t)length + 1, 1), text, (size_t)length);
+    free(text);
+    return kept;
+}
+
+const char *test_folder(void)
+{
+    if (held.folder) return held.folder;
+    const char *parent = getenv("TMPDIR");
+    held.folder = mkdtemp(test_format("%s/darknet-test-XXXXXX", parent ? parent : "/tmp"));
+    if (!held.folder) test_fail("cannot create a temporary folder");
+    return held.folder;
+}
+
+const char *test_path(const char *name)
+{
+    return test_format("%s/%s", test_folder(), name);
+}
+
+const char *test_write_bytes(const char *name, const void *data, size_t size)
+{
+    const char *path = test_path(name);
+    assert_ok(file_make_folder(dirname(test_format("%s", path)), test_error()));
+    FILE *file = fopen(path, "wb");
+    if (!file) test_fail("cannot create %s", path);
+    size_t written = fwrite(data, 1, size, file);
+    if (fclose(file) != 0 || written != size) test_fail("cannot write %s", path);
+    return path;
+}
+
+const char *test_write(const char *name, const char *text)
+{
+    return test_write_bytes(name, text, strlen(text));
+}
+
+char *test_read(const char *path, size_t *size)
+{
+    size_t ignored;
+    char *contents = file_read(&held.memory, path, size ? size : &ignored, test_error());
+    assert_ok(contents);
+    return contents;
+}
+
+static char *absolute_path(const char *path)
+{
+    return realpath(path, test_alloc(PATH_MAX, 1));
+}
+
+const char *test_shared(const char *name)
+{
+    const char *path = absolute_path(test_format("../shared/%s", name));
+    if (!path) test_skip("the reference files in ../shared are absent");
+    return path;
+}
+
+static int memory_file(const char *text)
+{
+    int file = memfd_create("stream", MFD_CLOEXEC);
+    if (file < 0 || pwrite(file, text, strlen(text), 0) < 0) test_fail("cannot make a stream");
+    return file;
+}
+
+static char *close_memory_file(int file)
+{
+    size_t size = (size_t)lseek(file, 0, SEEK_END);
+    char *text = test_alloc(size + 1, 1);
+    if (pread(file, text, size, 0) < 0) test_fail("cannot read a stream");
+    close(file);
+    return text;
+}
+
+static _Noreturn void become_program(char **argv, program_setting setting, const int streams[3])
+{
+    for (int i = 0; i < 3; i++) dup2(streams[i], i);
+    for (const char *const *e = setting.environment; e && *e; e++) putenv((char *)*e);
+    alarm((unsigned)test_get_options()->timeout);
+    if (!setting.folder || chdir(setting.folder) == 0) execv(argv[0], argv);
+    _exit(127);
+}
+
+program_result test_darknet(program_setting setting, const char *const *arguments)
+{
+    size_t count = 0;
+    while (arguments[count]) count++;
+    char **argv = test_alloc(count + 2, sizeof *argv);
+    memcpy(argv + 1, arguments, count * sizeof *argv);
+    argv[0] = absolute_path(test_get_options()->program);
+    if (!argv[0]) test_fail("%s is not built", test_get_options()->program);
+
+    int streams[3] = {memory_file(setting.input ? setting.input : ""), memory_file(""),
+                      memory_file("")};
+    pid_t process = fork();
+    if (process == 0) become_program(argv, setting, streams);
+    int status;
+    if (process < 0 || waitpid(process, &status, 0) != process) test_fail("cannot run %s", argv[0]);
+    close(streams[0]);
+    return (program_result){
+        .status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+        .out = close_memory_file(streams[1]),
+        .err = close_memory_file(streams[2]),
+    };
+}
