@@ -42,3 +42,10 @@ MATH_FN int random_below(random_stream *r, int count)
 {
     return (int)(random_mix(r->key, r->position++) % (uint64_t)count);
 }
+
+/* Darknet's random factor: between 1 and `most`, or as often its reciprocal. */
+MATH_FN float random_scale(random_stream *r, float most)
+{
+    float factor = random_between(r, 1, most);
+    return random_below(r, 2) ? factor : 1 / factor;
+}

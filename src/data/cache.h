@@ -2,20 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
-#include "graph/device.h"
-
-/* Device memory for images that pass through. It starts zeroed but for `device`. */
-typedef struct {
-    device *device;
-    uint8_t *memory;
-    size_t bytes;
-} image_stage;
-
-/* Queues copies of the images and points `on_device` at them. They serve the work that is queued
- * before the next call. The two arrays may be the same. */
-bool image_stage_put(image_stage *stage, image *on_device, const image *images, int count,
-                     error *err);
-void image_stage_free(image_stage *stage);
+#include "data/stage.h"
 
 /* The images of a data set, each decoded once if memory allows: on the device while there is room,
  * then on the host. The rest are decoded again, on all cores, whenever they are fetched. Where an

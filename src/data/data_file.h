@@ -19,7 +19,8 @@ bool data_file_read(data_file *data, arena *a, const char *path, error *err);
 bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,
                       const char *cfg_path, error *err);
 
-/* The list to score on: `valid`, or else `train`, with a warning. */
+/* These fail if the list does not exist. Without `valid`, scores use `train`, with a warning. */
+const char *data_file_training_list(const data_file *data, error *err);
 const char *data_file_scoring_list(const data_file *data, error *err);
 
 /* Exactly `classes` names, as the cfg at `cfg_path` needs. If `path` is NULL they are "class 0" and

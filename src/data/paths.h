@@ -9,6 +9,15 @@
 const char *path_resolve(arena *a, const char *written, const char *list, const char *data,
                          error *err);
 
+/* A relative `path` as seen from the folder of `file`. */
+const char *path_beside(arena *a, const char *path, const char *file, error *err);
+
+/* `written` without the quotes around it, if it has any. */
+char *path_unquote(arena *a, const char *written, error *err);
+
+/* The length of a path without its last extension. */
+int path_stem_length(const char *path);
+
 /* Where an image's labels may be: beside it, or with its last `images` or `JPEGImages` folder
  * changed to `labels`. `apart` is NULL if it has no such folder. */
 typedef struct {

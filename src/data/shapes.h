@@ -1,9 +1,8 @@
-/* A generated detection task: shapes of any colour, size and angle on cluttered backgrounds. */
+/* Data sets of generated scenes, in memory or on the disk. */
 #pragma once
 
 #include "data/dataset.h"
-
-enum { SHAPE_CLASSES = 4 };
+#include "data/scene.h"
 
 /* A set that lives in the arena, pixels and all, for benchmarks and tests. Class ids are below
  * `classes`. */

@@ -1,0 +1,221 @@
+#include "data/batch.h"
+
+#include "base/random.h"
+
+#include <string.h>
+
+enum { ACROSS, DOWN, AXES };
+
+/* What a crop takes from each end of one axis, as fractions of the image as it is shown, so after
+ * any mirroring. Negative insets extend the canvas. */
+typedef struct {
+    float start, end;
+} insets;
+
+/* One axis of an image in the network's input, in its pixels. */
+typedef struct {
+    float origin, length;
+    bool mirrored;
+    float low, high; /* the limits of its boxes */
+} placement;
+
+/* One sample, while it is drawn. */
+typedef struct {
+    const batch_source *source;
+    random_stream random;
+    int size[AXES], cut[AXES];
+    bool mosaic;
+    labelled_box *truth;
+    int max_boxes, boxes_offered;
+} sample_draft;
+
+static bool toss(random_stream *r)
+{
+    return random_below(r, 2);
+}
+
+static void draw_crop(insets crop[AXES], random_stream *r, const detector_traits *detector)
+{
+    float ratio = detector->resize > 0 ? detector->resize : 1, jitter = detector->jitter;
+    float most_out = (1 - fmaxf(ratio, 1 / ratio)) / 2, most_in = fmaxf(0, (1 - 1 / ratio) / 2);
+    float zoom_start = random_between(r, most_out, most_in);
+    float zoom_end = random_between(r, most_out, most_in);
+    for (int axis = 0; axis < AXES; axis++) {
+        crop[axis].start = zoom_start + random_between(r, -jitter, jitter);
+        crop[axis].end = zoom_end + random_between(r, -jitter, jitter);
+    }
+}
+
+/* A crop that has no whole pixel in it gives way to the whole image. */
+static void keep_a_pixel(insets crop[AXES], const image *im)
+{
+    if ((1 - crop[ACROSS].start - crop[ACROSS].end) * (float)im->width < 1 ||
+        (1 - crop[DOWN].start - crop[DOWN].end) * (float)im->height < 1)
+        crop[ACROSS] = crop[DOWN] = (insets){0};
+}
+
+static void pad_to_aspect(insets crop[AXES], const image *im, const int size[AXES])
+{
+    float wider = (float)im->width * (float)size[DOWN] / ((float)im->height * (float)size[ACROSS]);
+    insets *padded = &crop[wider > 1 ? DOWN : ACROSS];
+    float margin = (fmaxf(wider, 1 / wider) - 1) / 2;
+    padded->start -= margin;
+    padded->end -= margin;
+}
+
+static placement place(insets crop, int size)
+{
+    float length = (float)size / (1 - crop.start - crop.end);
+    return (placement){.origin = -crop.start * length, .length = length, .high = (float)size};
+}
+
+/* A mosaic's tile shows the end of its image that faces the cut, less any padding there. */
+static placement place_in_mosaic(insets crop, int size, int cut, bool after_cut, bool bounded)
+{
+    placement p = place(crop, size);
+    int hidden = after_cut ? cut : size - cut;
+    float padding = -(after_cut ? crop.start : crop.end) * (float)size;
+    float slide = (float)hidden - floorf(clamp(padding, 0, (float)hidden));
+    p.origin += after_cut ? slide : -slide;
+    if (after_cut)
+        p.low = bounded ? (float)cut : slide;
+    else
+        p.high = bounded ? (float)cut : (float)size - slide;
+    return p;
+}
+
+static void draw_placements(placement at[AXES], sample_draft *s, const image *im, int tile)
+{
+    const net_settings *settings = s->source->settings;
+    insets crop[AXES];
+    draw_crop(crop, &s->random, s->source->detector);
+    if (settings->letter_box) pad_to_aspect(crop, im, s->size);
+    keep_a_pixel(crop, im);
+    bool mirrored = settings->flip && toss(&s->random);
+    if (mirrored) crop[ACROSS] = (insets){crop[ACROSS].end, crop[ACROSS].start};
+
+    bool cornered = s->mosaic && toss(&s->random);
+    for (int axis = 0; axis < AXES; axis++) {
+        bool after_cut = (tile >> axis) & 1;
+        float both = crop[axis].start + crop[axis].end;
+        if (cornered) crop[axis] = after_cut ? (insets){.start = both} : (insets){.end = both};
+        at[axis] = s->mosaic ? place_in_mosaic(crop[axis], s->size[axis], s->cut[axis], after_cut,
+                                               settings->mosaic_bound)
+                             : place(crop[axis], s->size[axis]);
+    }
+    at[ACROSS].mirrored = mirrored;
+}
+
+/* Pixel centres are at halves, in the source and in the input. */
+static sample_axis axis_of(placement p, int source_size, int size)
+{
+    float first = clamp(ceilf(p.origin - 0.5f), 0, (float)size);
+    float end = clamp(ceilf(p.origin + p.length - 0.5f), 0, (float)size);
+    float step = (float)source_size / p.length, start = (first + 0.5f - p.origin) * step - 0.5f;
+    if (p.mirrored)
+        return (sample_axis){(int)first, (int)end, (float)source_size - 1 - start, -step};
+    return (sample_axis){(int)first, (int)end, start, step};
+}
+
+/* Moves one axis of a box. Returns whether a pixel of it is left. */
+static bool move_span(float *centre, float *extent, placement p, int size)
+{
+    float middle = p.mirrored ? 1 - *centre : *centre;
+    float low = clamp(p.origin + p.length * clamp(middle - *extent / 2, 0, 1), p.low, p.high);
+    float high = clamp(p.origin + p.length * clamp(middle + *extent / 2, 0, 1), p.low, p.high);
+    *centre = (low + high) / (float)(2 * size);
+    *extent = (high - low) / (float)size;
+    return high - low >= 1;
+}
+
+/* Keeps the row a shuffled, even choice of all the boxes offered so far. */
+static void offer_box(sample_draft *s, labelled_box offered)
+{
+    int count = s->boxes_offered++, slot = random_below(&s->random, count + 1);
+    if (count < s->max_boxes) s->truth[count] = s->truth[slot];
+    if (slot < s->max_boxes) s->truth[slot] = offered;
+}
+
+static void move_boxes(sample_draft *s, const dataset_item *item, const placement at[AXES])
+{
+    for (int i = 0; i < item->box_count; i++) {
+        labelled_box moved = item->boxes[i];
+        box *b = &moved.bounds;
+        if (move_span(&b->x, &b->w, at[ACROSS], s->size[ACROSS]) &&
+            move_span(&b->y, &b->h, at[DOWN], s->size[DOWN]))
+            offer_box(s, moved);
+    }
+}
+
+static void draw_tile(sample_tile *tile, placement at[AXES], sample_draft *s, int position,
+                      const image *im, int index)
+{
+    const net_settings *settings = s->source->settings;
+    draw_placements(at, s, im, position);
+    *tile = (sample_tile){
+        .pixels = im->pixels,
+        .width = im->width,
+        .height = im->height,
+        .x = axis_of(at[ACROSS], im->width, s->size[ACROSS]),
+        .y = axis_of(at[DOWN], im->height, s->size[DOWN]),
+    };
+    memcpy(tile->fill, image_cache_mean_colour(s->source->images, index), sizeof tile->fill);
+    tile->colour.hue = random_between(&s->random, -settings->hue, settings->hue);
+    tile->colour.saturation = random_scale(&s->random, settings->saturation);
+    tile->colour.exposure = random_scale(&s->random, settings->exposure);
+}
+
+static int tile_count(const sample_draft *s)
+{
+    return s->mosaic ? SAMPLE_TILES : 1;
+}
+
+/* The boxes come last, so that they cannot change the numbers that the pixels get. */
+static void draw_sample(sample *out, sample_draft *s, const image *images, const int *indices)
+{
+    for (int axis = 0; axis < AXES; axis++) {
+        float share = s->mosaic ? random_between(&s->random, 0.2f, 0.8f) : 1;
+        s->cut[axis] = (int)(share * (float)s->size[axis]);
+    }
+    *out = (sample){.cut_x = s->cut[ACROSS], .cut_y = s->cut[DOWN]};
+    placement at[SAMPLE_TILES][AXES];
+    int tiles = tile_count(s);
+    for (int i = 0; i < tiles; i++) draw_tile(&out->tiles[i], at[i], s, i, &images[i], indices[i]);
+    if (!s->truth) return;
+    for (int i = 0; i < tiles; i++) move_boxes(s, &s->source->set->items[indices[i]], at[i]);
+    if (s->boxes_offered < s->max_boxes) s->truth[s->boxes_offered] = (labelled_box){0};
+}
+
+int batch_max_boxes(const batch_source *source)
+{
+    int most = MAX(1, dataset_most_boxes(source->set)), limit = source->detector->max_boxes;
+    if (source->settings->mosaic) most *= SAMPLE_TILES;
+    return limit > 0 ? MIN(most, limit) : most;
+}
+
+bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
+                int64_t step, int width, int height, error *err)
+{
+    int batch = source->settings->batch, picked = 0;
+    arena scratch = {0};
+    sample_draft *drafts = ARENA_NEW(&scratch, sample_draft, batch, err);
+    int *indices = ARENA_NEW(&scratch, int, (size_t)batch *SAMPLE_TILES, err);
+    image *images = ARENA_NEW(&scratch, image, (size_t)batch * SAMPLE_TILES, err);
+    bool ready = drafts && indices && images;
+
+    uint64_t key = random_mix(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
+    for (int i = 0; ready && i < batch; i++) {
+        sample_draft *s = &drafts[i];
+        *s = (sample_draft){.source = source, .size = {width, height}, .max_boxes = max_boxes};
+        s->random = random_start(key, (uint64_t)i);
+        s->truth = truth ? truth + (size_t)i * (size_t)max_boxes : NULL;
+        s->mosaic = source->settings->mosaic && toss(&s->random);
+        for (int tile = 0; tile < tile_count(s); tile++)
+            indices[picked++] = random_below(&s->random, source->set->count);
+    }
+    ready = ready && image_cache_fetch(source->images, images, indices, picked, err);
+    for (int i = 0, used = 0; ready && i < batch; used += tile_count(&drafts[i++]))
+        draw_sample(&samples[i], &drafts[i], images + used, indices + used);
+    arena_free(&scratch);
+    return ready;
+}

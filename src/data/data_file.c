@@ -1,0 +1,165 @@
+#include "data/data_file.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "data/paths.h"
+#include "data/shapes.h"
+
+#include <string.h>
+
+enum { GENERATE_NOTHING, GENERATE_SHAPES };
+static const char *const generators[] = {"none", "shapes", NULL};
+
+static const cfg_key keys[] = {
+    CFG_TEXT(data_file, train, .help = "the list of training images"),
+    CFG_TEXT(data_file, valid, .help = "the list of images to score on"),
+    CFG_TEXT(data_file, names, .help = "the file of class names, one a line"),
+    CFG_TEXT(data_file, backup, .help = "the folder for weights"),
+    CFG_TEXT(data_file, difficult, .help = "a list whose boxes count neither for nor against"),
+    CFG_INT(data_file, classes, CFG_RANGE(0, INT_MAX), .help = "checked against the cfg's"),
+    CFG_INT(data_file, saveweights, CFG_RANGE(0, INT_MAX), .help = "steps between numbered files"),
+    CFG_INT(data_file, savelast, CFG_RANGE(0, INT_MAX), .help = "steps between saves of _last"),
+    CFG_CHOICE(data_file, generate, .choices = generators,
+               .help = "a set to write, beside this file, when its lists are absent"),
+    CFG_IGNORED("labels"),
+    CFG_IGNORED("top"),
+    CFG_IGNORED("eval"),
+    CFG_IGNORED("results"),
+    CFG_IGNORED("map"),
+    CFG_IGNORED("leaves"),
+    CFG_IGNORED("test"),
+    {0},
+};
+
+static bool read_keys(data_file *data, arena *a, const char *path, error *err)
+{
+    const char *ending = path + path_stem_length(path);
+    if (strcasecmp(ending, ".yaml") == 0 || strcasecmp(ending, ".yml") == 0)
+        return error_set(err,
+                         "%s: is an Ultralytics data set, not a .data file\n"
+                         "  fix: list its images and class names in text files, one a line, and "
+                         "name them in a .data file:\n"
+                         "    train = train.txt\n    valid = valid.txt\n    names = classes.names",
+                         path);
+    cfg_section section;
+    if (!cfg_read_flat(&section, a, path, err)) return false;
+    if (cfg_find(&section, "val") && !cfg_find(&section, "valid"))
+        return cfg_fail(err, &section, "val", "there is no key `val`\n  fix: write `valid`");
+    if (!cfg_check_keys(&section, keys, NULL, err) || !cfg_parse(data, a, &section, keys, err))
+        return false;
+    data->section = section;
+    return true;
+}
+
+/* A generated set belongs beside its .data file, wherever the program is run. */
+static bool generate(data_file *data, arena *a, error *err)
+{
+    if (!data->train || !data->valid)
+        return cfg_fail(err, &data->section, "generate",
+                        "a generated set needs places for its lists\n  fix: add train= and valid=");
+    data->train = path_beside(a, data->train, data->section.path, err);
+    data->valid = path_beside(a, data->valid, data->section.path, err);
+    return data->train && data->valid && shapes_write(data->train, data->valid, err);
+}
+
+/* A file that is in neither place is reported by the command that needs it. */
+static bool locate(const char **path, const data_file *data, arena *a, error *err)
+{
+    if (!*path) return true;
+    *path = path_resolve(a, *path, NULL, data->section.path, err);
+    if (*path && !file_exists(*path)) *path = path_unquote(a, *path, err);
+    return *path != NULL;
+}
+
+bool data_file_read(data_file *data, arena *a, const char *path, error *err)
+{
+    *data = (data_file){0};
+    if (!read_keys(data, a, path, err)) return false;
+    if (data->generate != GENERATE_NOTHING && !generate(data, a, err)) return false;
+    return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
+           locate(&data->names, data, a, err) && locate(&data->backup, data, a, err) &&
+           locate(&data->difficult, data, a, err);
+}
+
+bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,
+                      const char *cfg_path, error *err)
+{
+    if (!path && !cfg_data)
+        return error_set(err,
+                         "%s: names no data set\n"
+                         "  fix: give --data FILE, or add data=FILE to [net]",
+                         cfg_path);
+    if (!path) path = path_resolve(a, cfg_data, NULL, cfg_path, err);
+    return path && data_file_read(data, a, path, err);
+}
+
+static const char *require_file(const data_file *data, const char *key, const char *path,
+                                error *err)
+{
+    const char *data_path = data->section.path, *slash = strrchr(data_path, '/');
+    if (file_exists(path)) return path;
+    cfg_fail(err, &data->section, key, "there is no file %s", path);
+    if (slash && path[0] != '/')
+        error_append(err, " or %.*s/%s", (int)(slash - data_path), data_path, path);
+    error_append(err, "\n  fix: give its path in full, or from the working folder or this file's");
+    return NULL;
+}
+
+const char *data_file_training_list(const data_file *data, error *err)
+{
+    if (data->train) return require_file(data, "train", data->train, err);
+    error_set(err, "%s: names no list of images\n  fix: add train=FILE and valid=FILE",
+              data->section.path);
+    return NULL;
+}
+
+const char *data_file_scoring_list(const data_file *data, error *err)
+{
+    if (data->valid) return require_file(data, "valid", data->valid, err);
+    const char *list = data_file_training_list(data, err);
+    if (list)
+        error_warn(err, "%s: has no valid=, so scores are measured on the training images",
+                   data->section.path);
+    return list;
+}
+
+static const char **number_classes(arena *a, int classes, error *err)
+{
+    const char **names = ARENA_NEW(a, const char *, classes, err);
+    for (int i = 0; names && i < classes; i++)
+        if (!(names[i] = arena_format(a, err, "class %d", i))) return NULL;
+    return names;
+}
+
+const char **names_read(arena *a, const char *path, int classes, const char *cfg_path, error *err)
+{
+    if (!path) return number_classes(a, classes, err);
+    const char **names = ARENA_NEW(a, const char *, classes, err);
+    text_reader text;
+    if (!names || !text_open(&text, a, path, err)) return NULL;
+    int count = 0, first_blank = 0;
+    for (const char *name; (name = text_next_line(&text)); count++) {
+        if (count < classes) names[count] = name;
+        if (!first_blank && text.line > count + 1) first_blank = count + 1;
+    }
+    if (count != classes) {
+        error_set(err,
+                  "%s: has %d name%s, but %s has classes=%d\n"
+                  "  fix: use the names that go with this network, one a line",
+                  path, count, count == 1 ? "" : "s", cfg_path, classes);
+        return NULL;
+    }
+    if (first_blank) error_warn(err, "%s:%d: a blank line is ignored", path, first_blank);
+    return names;
+}
+
+const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,
+                             error *err)
+{
+    const cfg_entry *stated = cfg_find(&data->section, "classes");
+    if (stated && data->classes != classes)
+        error_warn(err, "%s:%d: classes=%d is ignored, as %s has classes=%d", data->section.path,
+                   stated->line, data->classes, cfg_path, classes);
+    if (data->names && !require_file(data, "names", data->names, err)) return NULL;
+    return names_read(a, data->names, classes, cfg_path, err);
+}

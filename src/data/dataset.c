@@ -1,0 +1,69 @@
+#include "data/dataset.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "data/labels.h"
+#include "data/paths.h"
+
+static bool read_list(dataset *set, arena *a, const char *data_path, error *err)
+{
+    text_reader list;
+    if (!text_open(&list, a, set->path, err)) return false;
+    for (const char *written; (written = text_next_line(&list));) {
+        dataset_item *item = ARENA_PUSH(a, set->items, set->count, err);
+        if (!item) return false;
+        item->line = list.line;
+        item->path = path_resolve(a, written, set->path, data_path, err);
+        if (!item->path) return false;
+    }
+    set->listed = set->count;
+    if (set->count > 0) return true;
+    return error_set(err, "%s: lists no image\n  fix: write the path of one image on each line",
+                     set->path);
+}
+
+/* An image that does not exist gets no boxes here, and is dropped when the others are decoded. */
+static bool read_labels(dataset *set, arena *a, label_reader *labels, error *err)
+{
+    tally absent = {0};
+    for (int i = 0; i < set->count; i++) {
+        dataset_item *item = &set->items[i];
+        if (!file_exists(item->path))
+            tally_add(&absent, "%s:%d: there is no file %.200s", set->path, item->line, item->path);
+        else if (!labels_read(item, a, labels, err))
+            return false;
+    }
+    if (absent.count <= set->count / 2) return true;
+    tally_fail(&absent, err);
+    return error_append(err, "\n  fix: give each image's path in full, or from the working folder, "
+                             "the list's folder or the .data file's");
+}
+
+static bool fail_without_boxes(const dataset *set, arena *a, error *err)
+{
+    label_paths paths;
+    if (!path_of_labels(&paths, a, set->items[0].path, err)) return false;
+    return error_set(err,
+                     "%s: none of these %d images has a box\n"
+                     "  fix: write rows of `class x y w h`; those of the first belong in %s%s%s",
+                     set->path, set->count, paths.beside, paths.apart ? " or " : "",
+                     paths.apart ? paths.apart : "");
+}
+
+bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
+                  error *err)
+{
+    *set = (dataset){.path = list_path};
+    label_reader labels = {.classes = classes};
+    if (!read_list(set, a, data_path, err) || !read_labels(set, a, &labels, err)) return false;
+    if (labels.errors.count == 0 && dataset_most_boxes(set) == 0)
+        return fail_without_boxes(set, a, err);
+    return labels_report(&labels, list_path, err);
+}
+
+int dataset_most_boxes(const dataset *set)
+{
+    int most = 0;
+    for (int i = 0; i < set->count; i++) most = MAX(most, set->items[i].box_count);
+    return most;
+}

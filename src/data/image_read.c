@@ -1,0 +1,188 @@
+#include "data/image.h"
+
+#include "base/file.h"
+
+#include <libexif/exif-data.h>
+#include <limits.h>
+#include <string.h>
+
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_ONLY_BMP
+#define STBI_ONLY_PNM
+#define STBI_NO_LINEAR
+#ifndef __clang_analyzer__
+#define STB_IMAGE_STATIC
+#define STB_IMAGE_IMPLEMENTATION
+#endif
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-function"
+#include <stb/stb_image.h>
+#pragma GCC diagnostic pop
+
+/* stb makes up zeros for the bytes that a file lacks, so it reads through this, which notices. */
+typedef struct {
+    const uint8_t *bytes;
+    size_t size, used;
+    bool ran_out;
+} encoded_file;
+
+static int encoded_read(void *context, char *to, int wanted)
+{
+    enum { READ_AHEAD = 128 }; /* stb fills a buffer of this size, and may not need all of it */
+    encoded_file *file = context;
+    size_t count = MIN((size_t)wanted, file->size - file->used);
+    memcpy(to, file->bytes + file->used, count);
+    file->used += count;
+    file->ran_out |= count < (size_t)wanted && (count == 0 || wanted != READ_AHEAD);
+    return (int)count;
+}
+
+static void encoded_skip(void *context, int count)
+{
+    encoded_file *file = context;
+    file->used += MIN((size_t)count, file->size - file->used);
+}
+
+static int encoded_is_over(void *context)
+{
+    const encoded_file *file = context;
+    return file->used == file->size;
+}
+
+static bool has_signature(const encoded_file *file, size_t at, const char *signature)
+{
+    size_t length = strlen(signature);
+    return file->size >= at + length && memcmp(file->bytes + at, signature, length) == 0;
+}
+
+static const char *foreign_format(const encoded_file *file)
+{
+    if (has_signature(file, 8, "WEBP")) return "WebP";
+    if (has_signature(file, 0, "II*") || has_signature(file, 0, "MM")) return "TIFF";
+    if (has_signature(file, 0, "GIF8")) return "GIF";
+    if (has_signature(file, 4, "ftyp")) return "HEIF, AVIF or MP4";
+    return NULL;
+}
+
+static bool explain_failure(const encoded_file *file, const char *path, error *err)
+{
+    const char *format = foreign_format(file), *reason = stbi_failure_reason();
+    int width = 0, height = 0;
+    if (file->size == 0) return error_set(err, "%s: is empty\n  fix: copy the image again", path);
+    if (format)
+        return error_set(err, "%s: is in %s format\n  fix: convert it to JPEG or PNG", path,
+                         format);
+    if (reason && strcmp(reason, "unknown image type") == 0)
+        return error_set(err,
+                         "%s: is not a JPEG, PNG, BMP or PNM image\n"
+                         "  fix: check that this is the file you meant",
+                         path);
+    if (file->ran_out)
+        return error_set(err, "%s: is truncated after %zu bytes\n  fix: copy the image again", path,
+                         file->size);
+    if (reason && (strcmp(reason, "outofmem") == 0 || strcmp(reason, "too large") == 0)) {
+        image_read_size(&width, &height, path);
+        return error_set(err, "%s: %d x %d pixels do not fit in memory\n  fix: scale it down", path,
+                         width, height);
+    }
+    return error_set(err, "%s: is damaged (%s)\n  fix: copy the image again, or save it anew", path,
+                     reason ? reason : "no details");
+}
+
+/* From 1, which is upright, to 8. */
+static int exif_orientation(const encoded_file *file)
+{
+    if (!has_signature(file, 0, "\xFF\xD8")) return 1;
+    ExifData *exif = exif_data_new_from_data(file->bytes, (unsigned)file->size);
+    if (!exif) return 1;
+    ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+    int orientation = 1;
+    if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort))
+        orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif));
+    exif_data_unref(exif);
+    return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+static bool turn_upright(image *im, int orientation, error *err)
+{
+    if (orientation == 1) return true;
+    bool transposed = orientation >= 5;
+    bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
+    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    image stored = *im;
+    bool created = image_create(im, transposed ? stored.height : stored.width,
+                                transposed ? stored.width : stored.height, err);
+    for (int y = 0; created && y < im->height; y++) {
+        for (int x = 0; x < im->width; x++) {
+            int column = transposed ? y : x, row = transposed ? x : y;
+            memcpy(image_pixel(im, x, y),
+                   image_pixel(&stored, from_right ? stored.width - 1 - column : column,
+                               from_bottom ? stored.height - 1 - row : row),
+                   IMAGE_PIXEL_BYTES);
+        }
+    }
+    im->turned = true;
+    image_free(&stored);
+    return created;
+}
+
+/* The image's pixels are one byte each on entry. */
+static bool spread_grey(image *im, error *err)
+{
+    image grey = *im;
+    bool created = image_create(im, grey.width, grey.height, err);
+    for (size_t i = 0; created && i < image_bytes(im); i++)
+        im->pixels[i] = grey.pixels[i / IMAGE_PIXEL_BYTES];
+    image_free(&grey);
+    return created;
+}
+
+static bool is_dim(const image *im)
+{
+    enum { BRIGHTEST_OF_12_BITS = 15 };
+    for (size_t i = 0; i < image_bytes(im); i++)
+        if (i % IMAGE_PIXEL_BYTES < 3 && im->pixels[i] > BRIGHTEST_OF_12_BITS) return false;
+    return true;
+}
+
+static bool decode(image *im, encoded_file *file, const char *path, int channels, error *err)
+{
+    static const stbi_io_callbacks reader = {encoded_read, encoded_skip, encoded_is_over};
+    if (file->size > INT_MAX)
+        return error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down",
+                         path);
+    im->pixels = stbi_load_from_callbacks(&reader, file, &im->width, &im->height, NULL,
+                                          channels == 1 ? 1 : IMAGE_PIXEL_BYTES);
+    if (!im->pixels || file->ran_out) return explain_failure(file, path, err);
+    if (image_bytes(im) == 0)
+        return error_set(err, "%s: has no pixels\n  fix: copy the image again", path);
+    if (channels == 1 && !spread_grey(im, err)) return false;
+    if (!turn_upright(im, exif_orientation(file), err)) return false;
+    im->dim = stbi_is_16_bit_from_memory(file->bytes, (int)file->size) && is_dim(im);
+    if (im->dim)
+        error_warn(err, "%s: uses under 7%% of its 16-bit range, so it is nearly black", path);
+    return true;
+}
+
+bool image_read(image *im, const char *path, int channels, error *err)
+{
+    *im = (image){0};
+    if (channels != 1 && channels != 3)
+        return error_set(err,
+                         "%s: cannot be read as %d channels\n"
+                         "  fix: in [net], use channels=3, or channels=1 for grey",
+                         path, channels);
+    arena memory = {0};
+    encoded_file file = {0};
+    file.bytes = (const uint8_t *)file_read(&memory, path, &file.size, err);
+    bool decoded = file.bytes && decode(im, &file, path, channels, err);
+    if (!decoded) image_free(im);
+    arena_free(&memory);
+    return decoded;
+}
+
+bool image_read_size(int *width, int *height, const char *path)
+{
+    return stbi_info(path, width, height, NULL);
+}

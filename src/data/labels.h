@@ -1,0 +1,19 @@
+/* Label files: a row `class x y w h` for each box. */
+#pragma once
+
+#include "data/dataset.h"
+#include "data/tally.h"
+
+/* What has been found in a set's label files so far. It starts zeroed but for `classes`. */
+typedef struct {
+    int classes;
+    tally errors, missing, conflicting, polygons, unfindable, overhanging, repeated;
+    bool saw_first_class, saw_one_too_high;
+} label_reader;
+
+/* Gives the item its boxes. Faults go to the reader's tallies; this fails for lack of memory only.
+ */
+bool labels_read(dataset_item *item, arena *a, label_reader *reader, error *err);
+
+/* Fails if any row was wrong, and otherwise warns of what was repaired or skipped. */
+bool labels_report(const label_reader *reader, const char *list_path, error *err);

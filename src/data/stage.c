@@ -1,0 +1,31 @@
+#include "data/stage.h"
+
+bool image_stage_put(image_stage *stage, image *on_device, const image *images, int count,
+                     error *err)
+{
+    device *d = stage->device;
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++) bytes += image_bytes(&images[i]);
+    if (bytes > stage->bytes) {
+        /* Growing waits for the device, so a stage that has to leaves room to spare. */
+        size_t capacity = stage->bytes ? bytes + bytes / 4 : bytes;
+        image_stage_free(stage);
+        stage->memory = d->alloc(d, capacity, err);
+        if (!stage->memory) return false;
+        stage->bytes = capacity;
+    }
+    uint8_t *next = stage->memory;
+    for (int i = 0; i < count; i++) {
+        d->upload(d, next, images[i].pixels, image_bytes(&images[i]));
+        on_device[i] = images[i];
+        on_device[i].pixels = next;
+        next += image_bytes(&images[i]);
+    }
+    return true;
+}
+
+void image_stage_free(image_stage *stage)
+{
+    if (stage->memory) stage->device->release(stage->device, stage->memory);
+    *stage = (image_stage){.device = stage->device};
+}

@@ -1,0 +1,97 @@
+/* One pixel of a network's input, from a sample's tile. There are no branches on the position, so
+ * that loops along a row vectorise. */
+#pragma once
+
+#include "graph/op_sample.h"
+#include "math/scalar.h"
+
+typedef struct {
+    float r, g, b;
+} rgb;
+
+/* The two source pixels on either side of a position. They exist even where it is not inside. */
+typedef struct {
+    int before, after;
+    float fraction;
+    bool inside;
+} sample_taps;
+
+MATH_FN sample_taps sample_locate(sample_axis axis, int size, int position)
+{
+    float at = clamp((float)(position - axis.first) * axis.step + axis.start, 0, (float)(size - 1));
+    sample_taps taps;
+    taps.before = (int)at;
+    taps.after = MIN(taps.before + 1, size - 1);
+    taps.fraction = at - (float)taps.before;
+    taps.inside = (position >= axis.first) & (position < axis.end);
+    return taps;
+}
+
+/* 2^23 + one byte of a pixel. This is exact, and cheaper on a GPU than a conversion. */
+MATH_FN float raised_channel(uint32_t pixel, int channel)
+{
+    return float_from_bits(0x4B000000U | ((pixel >> (8 * channel)) & 0xFFU));
+}
+
+MATH_FN float blend_pair(uint32_t left, uint32_t right, int channel, float fraction)
+{
+    float from = raised_channel(left, channel), to = raised_channel(right, channel);
+    return (from - 8388608.0f) + fraction * (to - from);
+}
+
+MATH_FN float blend_square(const uint32_t corners[4], int channel, float across, float down)
+{
+    float upper = blend_pair(corners[0], corners[1], channel, across);
+    float lower = blend_pair(corners[2], corners[3], channel, across);
+    return upper + down * (lower - upper);
+}
+
+/* From 0 to 1, before the colour change. */
+MATH_FN rgb sample_blend(const sample_tile *tile, sample_taps x, sample_taps y)
+{
+    const uint32_t *pixels = (const uint32_t *)tile->pixels;
+    int upper = y.before * tile->width, lower = y.after * tile->width;
+    uint32_t corners[4] = {pixels[upper + x.before], pixels[upper + x.after],
+                           pixels[lower + x.before], pixels[lower + x.after]};
+    float r = blend_square(corners, 0, x.fraction, y.fraction);
+    float g = blend_square(corners, 1, x.fraction, y.fraction);
+    float b = blend_square(corners, 2, x.fraction, y.fraction);
+    bool inside = x.inside & y.inside;
+    const float unit = 1.0f / 255;
+    rgb colour = {unit * (inside ? r : tile->fill[0]), unit * (inside ? g : tile->fill[1]),
+                  unit * (inside ? b : tile->fill[2])};
+    return colour;
+}
+
+MATH_FN bool colour_is_changed(colour_change change)
+{
+    return change.hue != 0 || change.saturation != 1 || change.exposure != 1;
+}
+
+/* The share of the chroma that a primary lacks at a hue `turns` away from its own, within a turn.
+ */
+MATH_FN float hue_lack(float turns)
+{
+    return clamp(2 - 6 * fabsf(fabsf(turns) - 0.5f), 0, 1);
+}
+
+/* Through hue, saturation and value and back. Saturation and value stop at 1, and hue wraps. */
+MATH_FN rgb colour_apply(rgb in, colour_change change)
+{
+    const float tiny = 1e-9f, rounder = 12582912.0f; /* adding 1.5 * 2^23 drops the fraction */
+    float high = MAX(in.g, in.b), low = MIN(in.g, in.b);
+    float value = MAX(in.r, high), chroma = value - MIN(in.r, low);
+
+    bool reddest = in.r >= high, greener = in.g >= in.b;
+    float centre = reddest ? 0.0f : greener ? 1.0f / 3 : -1.0f / 3;
+    float lean = reddest ? in.g - in.b : greener ? in.b - in.r : in.r - in.g;
+    float hue = centre + change.hue + lean * fast_reciprocal(6 * chroma + tiny);
+    hue -= (hue + rounder) - rounder;
+
+    float saturation = clamp(change.saturation * chroma * fast_reciprocal(value + tiny), 0, 1);
+    value = clamp(change.exposure * value, 0, 1);
+    chroma = value * saturation;
+    rgb out = {value - chroma * hue_lack(hue), value - chroma * hue_lack(hue - 1.0f / 3),
+               value - chroma * hue_lack(hue + 1.0f / 3)};
+    return out;
+}
