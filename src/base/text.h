@@ -22,3 +22,4 @@ bool text_to_number(const char *text, double *number);
 
 /* The number of edits that turn one word into the other, ignoring case, for "did you mean". */
 int text_distance(const char *a, const char *b);
+enum { TEXT_NEAR_MISS = 2 };

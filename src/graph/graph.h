@@ -66,6 +66,7 @@ typedef struct {
     graph_head *heads;
     int head_count;
 
+    tensor image; /* the network's input */
     tensor state; /* a step_state, in training */
     tensor truth; /* what the heads compare with, in training */
 } graph;
@@ -78,6 +79,23 @@ tensor graph_record(graph *g, tensor_home home, size_t size);                 /*
 tensor graph_constant(graph *g, const void *records, int count, size_t size); /* copies them */
 tensor graph_param(graph *g, param description);
 
+/* Channels of `in`, from one that starts a pack. */
+tensor graph_view(graph *g, tensor in, int first, int count);
+
+/* The place of a parameter in another of the homes that the param_table lays out. */
+tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type);
+
+tensor_site *graph_site(const graph *g, tensor t);
+
+/* The tensor that owns the memory of `t`, and where in its pixels `t` starts. */
+tensor graph_root(const graph *g, tensor t, int *first_channel);
+
+/* Host memory that lasts as long as the graph, or NULL. */
+void *graph_alloc(graph *g, size_t count, size_t size);
+
+/* Appends the op to a list and returns its `out`. */
+tensor graph_append(graph *g, op_list *list, op o);
+
 /* Appends the op to the pass and returns its `out`. */
 tensor graph_add(graph *g, op o);
 
@@ -86,13 +104,17 @@ tensor graph_add(graph *g, op o);
 tensor graph_add_head(graph *g, op outputs, op loss);
 
 /* Common ops. */
-tensor graph_conv(graph *g, tensor in, tensor kernel, tensor bias, conv_settings conv, int h,
-                  int w);
+tensor graph_conv(graph *g, tensor in, tensor kernel, conv_settings conv, int h, int w);
 tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind);
-tensor graph_activate(graph *g, tensor in, activation kind);
+tensor graph_activate(graph *g, tensor in, tensor bias, activation kind); /* `bias` may be absent */
 tensor graph_pool(graph *g, tensor in, pool_settings pool, int h, int w);
+tensor graph_upsample(graph *g, tensor in, int factor, float scale);
+tensor graph_dropout(graph *g, tensor in, float probability);
 tensor graph_sum(graph *g, tensor base, tensor other); /* over the channels that both have */
 tensor graph_multiply(graph *g, tensor in, tensor factor);
+
+/* The first `count` channels of `in`, with zeros after them if it has fewer. */
+tensor graph_fit_channels(graph *g, tensor in, int count);
 
 /* These two copy nothing where the channels fall on whole packs. */
 tensor graph_slice(graph *g, tensor in, int first, int count);

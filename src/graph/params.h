@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "graph/tensor.h"
 
+enum { PARAM_ALIGNMENT = 128 }; /* floats */
+
 typedef enum {
     PARAM_KERNEL, /* [ky][kx][inputs][filters] */
     PARAM_BIAS,   /* one row */
@@ -18,6 +20,7 @@ typedef struct {
     tensor shape;
     size_t offset;
     bool transposed; /* a weights file has this kernel as [inputs][ky][kx][filters] */
+    bool connected;  /* a weights file has this kernel right after its layer's biases */
     bool adam;       /* follows `adam=1`, which Darknet applies to convolutions only */
 } param;
 

@@ -17,7 +17,8 @@ typedef struct {
     const cfg_section *cfg;
     int index;
     tensor image, previous;
-    tensor *outputs;             /* of the layers before this one */
+    const cfg_section *net;
+    tensor *outputs;             /* of the layers before this one; a head's is absent */
     const cfg_section *sections; /* of all layers, by index */
     detector_traits *detector;
 } layer_site;
@@ -26,6 +27,7 @@ typedef struct {
     const char *name, *alias;
     const cfg_key *keys;
     size_t keys_size;
+    bool ignores_previous; /* so that it may follow a head */
     /* Sets `out`, or fails through cfg_fail(g->err, at->cfg, ...). Runs once for every plan. */
     bool (*build)(tensor *out, graph *g, const layer_site *at, const void *keys);
 } layer_type;
@@ -37,3 +39,28 @@ extern const layer_type *const layer_types[];
  * is negative. */
 bool layer_find_output(tensor *out, const layer_site *at, const char *key, int reference,
                        error *err);
+
+/* Fails, at `key`, unless two maps that the layer joins have the same width and height. */
+bool layer_check_same_size(const layer_site *at, const char *key, tensor a, tensor b, error *err);
+
+/* The choices of `activation`: those of math/activation.h, then the ones across channels. */
+extern const char *const layer_activations[];
+#define LAYER_ACTIVATION(owner, usual)                                                             \
+    CFG_CHOICE(owner, activation, .choices = layer_activations, .fallback = (usual),               \
+               .help = "the function applied to the output")
+
+/* `shift` is a PARAM_NORM, a PARAM_BIAS or absent, and comes before the activation. */
+tensor layer_activate(graph *g, tensor in, tensor shift, int choice);
+
+/* Declares a PARAM_NORM, or a PARAM_BIAS. */
+tensor layer_shift_param(graph *g, int channels, bool batch_norm, bool adam);
+
+/* The fixed blur through which `antialiasing` applies a layer's stride. */
+tensor layer_blur(graph *g, tensor in, int antialiasing, int stride_y, int stride_x);
+
+/* One axis of a pooling layer, whose `padding` is the total of both ends. Sets the axis and the
+ * output's length, or fails. */
+bool layer_pool_axis(window_axis *axis, int *out, const layer_site *at, int length, int size,
+                     int stride, int padding, error *err);
+
+enum { LAYER_MAX_WINDOW = 1024, LAYER_MAX_CHANNELS = 1 << 20 };

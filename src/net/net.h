@@ -36,8 +36,6 @@ typedef struct {
     uint64_t version;        /* of the parameters: it rises whenever they change */
     void *homes[HOME_COUNT]; /* the workspace and the parameter arrays, shared by all plans */
     size_t workspace_bytes;
-    dtype values_16_type;
-    uint64_t values_16_version;
 } net;
 
 /* Reads and checks a cfg. This needs no device. */

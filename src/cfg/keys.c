@@ -1,0 +1,183 @@
+/* Entries to typed values, by a table of keys. */
+#include "cfg/cfg.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    arena *memory;
+    const cfg_section *section;
+    const cfg_key *key;
+    const char *value; /* as written */
+    error *err;
+} reading;
+
+static bool is_whole(cfg_type type)
+{
+    return type == CFG_TYPE_INT || type == CFG_TYPE_INTS || type == CFG_TYPE_FLAG;
+}
+
+static bool read_number(double *number, const reading *r, const char *text)
+{
+    const cfg_key *key = r->key;
+    if (!text_to_number(text, number)) {
+        const char *comma = strchr(text, ',');
+        cfg_fail(r->err, r->section, key->name, "%s=%s: \"%s\" is not a number\n  fix: ", key->name,
+                 r->value, text);
+        if (!comma) return error_append(r->err, "write it in digits");
+        return error_append(r->err, "write one number, such as %.*s.%s", (int)(comma - text), text,
+                            comma + 1);
+    }
+    /* Darknet reads 1e3 as 1 here, so neither reading is safe. */
+    if (is_whole(key->type) && (*number != floor(*number) || strpbrk(text, "eExX")))
+        return cfg_fail(r->err, r->section, key->name,
+                        "%s=%s must be a whole number in plain digits\n  fix: write %.0f, say",
+                        key->name, r->value, *number);
+
+    bool ranged = key->min != 0 || key->max != 0;
+    double widest = is_whole(key->type) ? INT_MAX : FLT_MAX;
+    double min = ranged ? key->min : -widest, max = ranged ? key->max : widest;
+    if (*number < min || *number > max)
+        return cfg_fail(r->err, r->section, key->name, "%s=%s is too %s\n  fix: use %.10g or %s",
+                        key->name, r->value, *number < min ? "small" : "large",
+                        *number < min ? min : max, *number < min ? "more" : "less");
+    return true;
+}
+
+static bool read_choice(double *index, const reading *r, const char *text)
+{
+    const char *const *choices = r->key->choices, *nearest = choices[0];
+    for (int i = 0; choices[i]; i++) {
+        *index = i;
+        if (strcmp(text, choices[i]) == 0) return true;
+        if (text_distance(text, choices[i]) < text_distance(text, nearest)) nearest = choices[i];
+    }
+    cfg_fail(r->err, r->section, r->key->name, "%s=%s is not known\n  fix: ", r->key->name, text);
+    if (text_distance(text, nearest) <= TEXT_NEAR_MISS)
+        return error_append(r->err, "write %s=%s", r->key->name, nearest);
+    for (int i = 0; choices[i]; i++) error_append(r->err, "%s%s", i ? ", " : "use ", choices[i]);
+    return false;
+}
+
+static bool read_list(void *field, const reading *r, char *text)
+{
+    size_t capacity = 1;
+    for (const char *c = text; *c; c++) capacity += *c == ',';
+    bool whole = r->key->type == CFG_TYPE_INTS;
+    void *items = arena_alloc(r->memory, capacity, whole ? sizeof(int) : sizeof(float), r->err);
+    if (!items) return false;
+    int count = 0;
+    do {
+        double number = 0;
+        if (!read_number(&number, r, text_trim(strsep(&text, ",")))) return false;
+        if (whole)
+            ((int *)items)[count++] = (int)number;
+        else
+            ((float *)items)[count++] = (float)number;
+    } while (text && *text);
+    if (whole)
+        *(cfg_ints *)field = (cfg_ints){items, count};
+    else
+        *(cfg_floats *)field = (cfg_floats){items, count};
+    return true;
+}
+
+static void store_number(void *field, cfg_type type, double number)
+{
+    if (type == CFG_TYPE_INT || type == CFG_TYPE_CHOICE) *(int *)field = (int)number;
+    if (type == CFG_TYPE_FLOAT) *(float *)field = (float)number;
+    if (type == CFG_TYPE_FLAG) *(bool *)field = number != 0;
+}
+
+static void store_fallback(void *field, const cfg_key *key)
+{
+    if (key->type == CFG_TYPE_TEXT)
+        *(const char **)field = NULL;
+    else if (key->type == CFG_TYPE_INTS)
+        *(cfg_ints *)field = (cfg_ints){0};
+    else if (key->type == CFG_TYPE_FLOATS)
+        *(cfg_floats *)field = (cfg_floats){0};
+    else
+        store_number(field, key->type, key->fallback);
+}
+
+static bool read_value(void *field, const reading *r)
+{
+    const cfg_key *key = r->key;
+    /* Outside paths, a '#' starts a comment even with no space before it. */
+    char *text = arena_format(r->memory, r->err, "%.*s", (int)strcspn(r->value, "#"), r->value);
+    if (!text) return false;
+    text = text_trim(text);
+    double number = 0;
+    switch (key->type) {
+    case CFG_TYPE_IGNORED: return true;
+    case CFG_TYPE_TEXT: *(const char **)field = r->value; return true;
+    case CFG_TYPE_INTS:
+    case CFG_TYPE_FLOATS: return read_list(field, r, text);
+    case CFG_TYPE_REFUSED:
+        return (text_to_number(text, &number) && number == key->fallback) ||
+               cfg_fail(r->err, r->section, key->name,
+                        "%s=%s is not supported\n  fix: delete the line, if you can do without it",
+                        key->name, text);
+    default:
+        if (!(key->type == CFG_TYPE_CHOICE ? read_choice : read_number)(&number, r, text))
+            return false;
+        store_number(field, key->type, number);
+        return true;
+    }
+}
+
+bool cfg_parse(void *values, arena *a, const cfg_section *section, const cfg_key *keys, error *err)
+{
+    for (const cfg_key *key = keys; key->name; key++) {
+        void *field = (char *)values + key->offset;
+        const cfg_entry *entry = cfg_find(section, key->name);
+        if (entry) {
+            if (!read_value(field, &(reading){a, section, key, entry->value, err})) return false;
+        } else if (key->required) {
+            return cfg_fail(err, section, NULL, "has no %s\n  fix: add %s= (%s)", key->name,
+                            key->name, key->help);
+        } else {
+            store_fallback(field, key);
+        }
+    }
+    return true;
+}
+
+static const char *nearest_key(const char *nearest, const char *word, const cfg_key *keys)
+{
+    for (const cfg_key *key = keys; key && key->name; key++) {
+        if (strcmp(word, key->name) == 0) return key->name;
+        if (!nearest || text_distance(word, key->name) < text_distance(word, nearest))
+            nearest = key->name;
+    }
+    return nearest;
+}
+
+bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_key *more_keys,
+                    error *err)
+{
+    for (int i = 0; i < section->count; i++) {
+        const cfg_entry *entry = &section->entries[i];
+        const char *nearest =
+            nearest_key(nearest_key(NULL, entry->key, keys), entry->key, more_keys);
+        if (nearest && strcmp(nearest, entry->key) == 0) {
+            const cfg_entry *first = cfg_find(section, entry->key);
+            if (strcmp(first->value, entry->value) != 0)
+                error_warn(err, "%s:%d: %s=%s is ignored, as line %d has %s=%s", section->path,
+                           entry->line, entry->key, entry->value, first->line, first->key,
+                           first->value);
+        } else if (nearest && text_distance(entry->key, nearest) <= TEXT_NEAR_MISS) {
+            return cfg_fail(err, section, entry->key,
+                            "%s is not a known key, and Darknet would ignore it\n"
+                            "  fix: write %s, or delete the line",
+                            entry->key, nearest);
+        } else {
+            error_warn(err, "%s:%d: %s is not a known key, so it is ignored", section->path,
+                       entry->line, entry->key);
+        }
+    }
+    return true;
+}

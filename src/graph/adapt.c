@@ -1,0 +1,39 @@
+/* Fits the convolutions' operands to the precision and the device. */
+#include "graph/passes.h"
+
+/* In training the update keeps a 16-bit copy of all parameters; the rest are converted once. */
+static tensor weights_in_type(graph *g, tensor kernel)
+{
+    if (g->training && graph_site(g, kernel)->home == HOME_VALUES)
+        return graph_twin(g, kernel, HOME_VALUES_16, g->type);
+    tensor copy = graph_tensor(g, HOME_PLAN, g->type, kernel.n, kernel.h, kernel.w, kernel.c);
+    return graph_append(g, &g->setup, (op){OP_CONVERT, .out = copy, .in = kernel});
+}
+
+static bool image_can_be_narrow(const graph *g, device *d)
+{
+    void *const nowhere[HOME_COUNT] = {0};
+    for (int i = 0; i < g->pass.count; i++) {
+        const op *o = &g->pass.items[i];
+        for (int role = 0; role < OP_ROLES; role++) {
+            if (o->tensors[role].id != g->image.id || op_writes(o, role)) continue;
+            if (o->kind == OP_CONV_WEIGHT_GRAD && &o->tensors[role] == &o->in) continue;
+            if (o->kind != OP_CONV || &o->tensors[role] != &o->in) return false;
+            op conv = graph_bind_op(g, o, nowhere, 0);
+            if (!d->reads_narrow(d, &conv)) return false;
+        }
+    }
+    return g->image.c <= NARROW_PACK;
+}
+
+void graph_adapt(graph *g, device *d)
+{
+    for (int i = 0; i < g->pass.count && !g->failed; i++) {
+        op *o = &g->pass.items[i];
+        g->layer = o->layer;
+        if (tensor_exists(o->weights) && o->weights.type != g->type)
+            o->weights = weights_in_type(g, o->weights);
+    }
+    if (!g->failed && image_can_be_narrow(g, d))
+        graph_site(g, g->image)->shape.stride = NARROW_PACK;
+}

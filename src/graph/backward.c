@@ -1,0 +1,132 @@
+/* The backward pass: one rule for each kind of op, applied from the last op to the first. */
+#include "graph/gradients.h"
+#include "graph/passes.h"
+
+#include <string.h>
+
+/* Absent for a constant. */
+static tensor param_gradient(graph *g, tensor t)
+{
+    if (!tensor_exists(t) || graph_site(g, t)->home != HOME_VALUES) return (tensor){0};
+    return graph_twin(g, t, HOME_GRADIENTS, DTYPE_F32);
+}
+
+static void conv_backward(gradients *all, const op *o, tensor dy)
+{
+    graph *g = all->graph;
+    gradient_add_op(all, o->in,
+                    (op){OP_CONV_DATA_GRAD, .grad = dy, .weights = o->weights, .conv = o->conv});
+    tensor bias = param_gradient(g, o->bias), kernel = param_gradient(g, o->weights);
+    if (tensor_exists(bias)) graph_add(g, (op){OP_ACTIVATE_GRAD, .grad = dy, .param_grad = bias});
+    if (tensor_exists(kernel))
+        graph_add(
+            g, (op){OP_CONV_WEIGHT_GRAD, .out = kernel, .in = o->in, .grad = dy, .conv = o->conv});
+}
+
+/* The parameters behind the statistics that an op applies. */
+static tensor norm_behind(const graph *g, const op *o, int index)
+{
+    for (const op *earlier = &g->pass.items[index]; earlier-- > g->pass.items;)
+        if (earlier->stats.id == o->stats.id) return earlier->norm;
+    return (tensor){0};
+}
+
+static void activate_backward(gradients *all, const op *o, int index, tensor dy)
+{
+    graph *g = all->graph;
+    bool normalised = tensor_exists(o->stats);
+    op back = {OP_ACTIVATE_GRAD, .grad = dy, .activation = o->activation,
+               .param_grad = param_gradient(g, normalised ? norm_behind(g, o, index) : o->bias)};
+    if (normalised || o->activation != ACTIVATION_LINEAR) {
+        back.in = o->in;
+        back.bias = o->bias;
+        back.stats = o->stats;
+    }
+    if (gradient_is_needed(all, o->in))
+        gradient_add_op(all, o->in, back);
+    else if (tensor_exists(back.param_grad))
+        graph_add(g, back);
+}
+
+static void pool_backward(gradients *all, const op *o, tensor dy)
+{
+    op back = {OP_POOL_GRAD, .grad = dy, .pool = o->pool};
+    if (o->pool.kind == POOL_MAX || o->pool.kind == POOL_SOFT) back.in = o->in;
+    gradient_add_op(all, o->in, back);
+}
+
+static void copy_backward(gradients *all, const op *o, tensor dy)
+{
+    copy_settings reverse = {.from = o->copy.to, .to = o->copy.from, .count = o->copy.count};
+    if (o->in.c == o->out.c && o->copy.count == o->in.c)
+        gradient_add(all, o->in, dy);
+    else
+        gradient_add_op(all, o->in, (op){OP_COPY, .in = dy, .copy = reverse});
+}
+
+static void gather_backward(gradients *all, const op *o, tensor dy)
+{
+    graph *g = all->graph;
+    if (!gradient_is_needed(all, o->in)) return;
+    int count = o->in.h * o->in.w * o->in.c;
+    int32_t *inverse = graph_alloc(g, (size_t)count, sizeof *inverse);
+    if (!inverse) return;
+    memset(inverse, -1, (size_t)count * sizeof *inverse);
+    const int32_t *sources = graph_site(g, o->table)->contents;
+    for (int i = 0; i < o->table.w; i++)
+        if (sources[i] >= 0) inverse[sources[i]] = i;
+    tensor table = graph_constant(g, inverse, count, sizeof *inverse);
+    gradient_add_op(all, o->in, (op){OP_GATHER, .in = dy, .table = table});
+}
+
+static void op_backward(gradients *all, const op *o, int index, tensor dy)
+{
+    gradient_add(all, o->addend, dy);
+    switch (o->kind) {
+    case OP_CONV: conv_backward(all, o, dy); break;
+    case OP_ACTIVATE: activate_backward(all, o, index, dy); break;
+    case OP_POOL: pool_backward(all, o, dy); break;
+    case OP_POOL_GRAD:
+        gradient_add_op(all, o->grad, (op){OP_POOL, .in = dy, .pool = o->pool});
+        break;
+    case OP_COPY: copy_backward(all, o, dy); break;
+    case OP_GATHER: gather_backward(all, o, dy); break;
+    case OP_MULTIPLY:
+        gradient_add_op(all, o->in, (op){OP_MULTIPLY, .in = dy, .other = o->other});
+        gradient_add_op(all, o->other, (op){OP_MULTIPLY_GRAD, .in = o->in, .grad = dy});
+        break;
+    case OP_DROPOUT:
+        gradient_add_op(all, o->in,
+                        (op){OP_DROPOUT, .in = dy, .state = o->state, .dropout = o->dropout});
+        break;
+    case OP_SHARE:
+        graph_add(all->graph, (op){OP_SHARE_GRAD, .out = param_gradient(all->graph, o->in),
+                                   .in = o->in, .grad = dy, .share = o->share});
+        break;
+    case OP_SOFTMAX:
+        gradient_add_op(all, o->in,
+                        (op){OP_SOFTMAX_GRAD, .in = o->in, .grad = dy, .softmax = o->softmax});
+        break;
+    default:
+        error_set(all->graph->err, "%s:%d: the op \"%s\" has no backward rule", __FILE__, __LINE__,
+                  op_name(o->kind));
+        all->graph->failed = true;
+    }
+}
+
+void graph_differentiate(graph *g)
+{
+    gradients all;
+    if (!gradients_start(&all, g)) return;
+    for (int i = g->pass.count - 1; i >= 0 && !g->failed; i--) {
+        op o = g->pass.items[i]; /* a copy, as the list moves when it grows */
+        if (o.layer < g->first_trained_layer) continue;
+        g->layer = o.layer;
+        if (tensor_exists(o.truth)) {
+            gradient_add(&all, o.in, o.out);
+            continue;
+        }
+        tensor dy = gradient_of(&all, o.out);
+        if (tensor_exists(dy)) op_backward(&all, &o, i, dy);
+    }
+}

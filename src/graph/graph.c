@@ -1,0 +1,179 @@
+/* The graph's tensors and its lists of ops. */
+#include "graph/graph.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { MAX_SIDE = 1 << 20, MAX_CHANNELS = 1 << 26 };
+
+void *graph_alloc(graph *g, size_t count, size_t size)
+{
+    void *memory = g->failed ? NULL : arena_alloc(g->memory, count, size, g->err);
+    if (!memory) g->failed = true;
+    return memory;
+}
+
+static tensor add_site(graph *g, tensor_site site)
+{
+    tensor_site *added = g->failed ? NULL : ARENA_PUSH(g->memory, g->sites, g->site_count, g->err);
+    if (!added) {
+        g->failed = true;
+        return (tensor){0};
+    }
+    site.shape.id = g->site_count;
+    *added = site;
+    return site.shape;
+}
+
+tensor_site *graph_site(const graph *g, tensor t)
+{
+    return &g->sites[t.id - 1];
+}
+
+tensor graph_root(const graph *g, tensor t, int *first_channel)
+{
+    const tensor_site *site = graph_site(g, t);
+    int first = 0;
+    for (; site->parent; site = &g->sites[site->parent - 1]) first += site->first_channel;
+    if (first_channel) *first_channel = first;
+    return site->shape;
+}
+
+static tensor checked_shape(graph *g, dtype type, int n, int h, int w, int c)
+{
+    if (g->failed) return (tensor){0};
+    bool records = type == DTYPE_BYTE;
+    if ((double)n * h * w > INT_MAX ||
+        (!records && (MAX(h, w) > MAX_SIDE || c > MAX_CHANNELS || (double)h * w * c > INT_MAX))) {
+        error_set(g->err,
+                  "needs a tensor of %d x %d x %d x %d, which is past the limits\n"
+                  "  fix: use a smaller input or layer, or more subdivisions",
+                  n, w, h, c);
+        g->failed = true;
+        return (tensor){0};
+    }
+    return (tensor){NULL, n, h, w, c, records ? c : ROUND_UP(c, PACK), type, 0};
+}
+
+tensor graph_tensor(graph *g, tensor_home home, dtype type, int n, int h, int w, int c)
+{
+    return add_site(g, (tensor_site){.shape = checked_shape(g, type, n, h, w, c), .home = home});
+}
+
+tensor graph_map(graph *g, int h, int w, int c)
+{
+    return graph_tensor(g, HOME_WORKSPACE, g->type, g->images, h, w, c);
+}
+
+static bool crosses_to_host(tensor_home home)
+{
+    return home == HOME_FEED || home == HOME_RESULT;
+}
+
+tensor graph_records(graph *g, tensor_home home, int count, size_t size)
+{
+    tensor shape = checked_shape(g, DTYPE_BYTE, g->images, 1, count, (int)size);
+    return add_site(g, (tensor_site){shape, home, .per_image = crosses_to_host(home)});
+}
+
+tensor graph_record(graph *g, tensor_home home, size_t size)
+{
+    return graph_tensor(g, home, DTYPE_BYTE, 1, 1, 1, (int)size);
+}
+
+tensor graph_constant(graph *g, const void *records, int count, size_t size)
+{
+    tensor shape = checked_shape(g, DTYPE_BYTE, 1, 1, count, (int)size);
+    void *copy = graph_alloc(g, (size_t)count, size);
+    if (copy) memcpy(copy, records, (size_t)count * size);
+    return add_site(g, (tensor_site){shape, HOME_PLAN, .contents = copy});
+}
+
+tensor graph_param(graph *g, param description)
+{
+    param_table *table = &g->params;
+    tensor asked = description.shape;
+    description.shape =
+        add_site(g, (tensor_site){checked_shape(g, DTYPE_F32, asked.n, asked.h, asked.w, asked.c),
+                                  HOME_VALUES, .offset = table->floats * sizeof(float)});
+    description.layer = g->layer;
+    description.offset = table->floats;
+    param *added = g->failed ? NULL : ARENA_PUSH(g->memory, table->items, table->count, g->err);
+    if (added)
+        *added = description;
+    else
+        g->failed = true;
+    table->floats += ROUND_UP(tensor_span(description.shape) / sizeof(float), PARAM_ALIGNMENT);
+    return description.shape;
+}
+
+tensor graph_view(graph *g, tensor in, int first, int count)
+{
+    if (first == 0 && count == in.c) return in;
+    tensor shape = in;
+    shape.c = count;
+    return add_site(g, (tensor_site){shape, .parent = in.id, .first_channel = first});
+}
+
+tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type)
+{
+    if (g->failed) return (tensor){0};
+    tensor_site site = *graph_site(g, parameter);
+    site.home = home;
+    site.offset = site.offset / dtype_size(parameter.type) * dtype_size(type);
+    site.shape.type = type;
+    return add_site(g, site);
+}
+
+tensor graph_append(graph *g, op_list *list, op o)
+{
+    op *added = g->failed ? NULL : ARENA_PUSH(g->memory, list->items, list->count, g->err);
+    o.layer = g->layer;
+    if (added)
+        *added = o;
+    else
+        g->failed = true;
+    return o.out;
+}
+
+tensor graph_add(graph *g, op o)
+{
+    return graph_append(g, &g->pass, o);
+}
+
+/* All heads share one truth: boxes, or a probability for each class. */
+static tensor truth_for(graph *g, const op *loss)
+{
+    bool classes = loss->kind == OP_SOFTMAX_LOSS;
+    if (!tensor_exists(g->truth)) {
+        g->truth = classes
+                       ? graph_tensor(g, HOME_FEED, DTYPE_F32, g->images, 1, 1, loss->in.c)
+                       : graph_records(g, HOME_FEED, MAX(g->max_boxes, 1), sizeof(labelled_box));
+        if (!g->failed) graph_site(g, g->truth)->per_image = true;
+    } else if (classes ? g->truth.type != DTYPE_F32 || g->truth.c != loss->in.c
+                       : g->truth.type != DTYPE_BYTE) {
+        error_set(g->err, "needs other labels than the head before it\n"
+                          "  fix: give all heads the same kind and number of classes");
+        g->failed = true;
+    }
+    return g->truth;
+}
+
+tensor graph_add_head(graph *g, op outputs, op loss)
+{
+    graph_head head = {.layer = g->layer, .outputs = outputs};
+    graph_add(g, outputs);
+    if (g->training) {
+        loss.in = outputs.in;
+        loss.out = head.gradient = graph_map(g, loss.in.h, loss.in.w, loss.in.c);
+        loss.report = head.report = graph_records(g, HOME_RESULT, 1, sizeof(loss_report));
+        loss.truth = truth_for(g, &loss);
+        graph_add(g, loss);
+    }
+    graph_head *added = g->failed ? NULL : ARENA_PUSH(g->memory, g->heads, g->head_count, g->err);
+    if (added)
+        *added = head;
+    else
+        g->failed = true;
+    return outputs.out;
+}

@@ -1,0 +1,25 @@
+/* What turns the ops that layers built into the ops that a device runs, in the order of use. */
+#pragma once
+
+#include "graph/device.h"
+#include "graph/graph.h"
+
+/* Drops the heads' output ops that nothing reads. */
+void graph_prune(graph *g);
+
+/* Joins ops, so that fewer activations cross memory. */
+void graph_fuse(graph *g);
+
+/* Appends the backward pass, which adds to the parameters' gradients. */
+void graph_differentiate(graph *g);
+
+/* Gives the convolutions weights of the graph's type, and the image the stride that they want. */
+void graph_adapt(graph *g, device *d);
+
+/* Gives every op its scratch and every tensor its offset, for a batch of `passes` passes. Sets the
+ * size of each home that the param_table does not lay out. */
+void graph_allocate(graph *g, device *d, int passes, size_t bytes[HOME_COUNT]);
+
+/* The tensor as kernels see it in one pass, given where each home starts. */
+tensor graph_bind(const graph *g, tensor t, void *const homes[HOME_COUNT], int pass);
+op graph_bind_op(const graph *g, const op *o, void *const homes[HOME_COUNT], int pass);

@@ -1,0 +1,101 @@
+/* [convolutional]: a convolution, then batch norm or a bias, then an activation. */
+#include "layers/layer.h"
+
+typedef struct {
+    int filters, size, stride, stride_x, stride_y, padding, dilation, groups;
+    int batch_normalize, activation, antialiasing;
+    bool pad, flipped;
+} conv_keys;
+
+#define WINDOW CFG_RANGE(1, LAYER_MAX_WINDOW)
+
+static const cfg_key keys[] = {
+    CFG_INT(conv_keys, filters, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
+            .help = "output channels"),
+    CFG_INT(conv_keys, size, .fallback = 1, WINDOW, .help = "side of the kernel"),
+    CFG_INT(conv_keys, stride, .fallback = 1, WINDOW, .help = "step between outputs"),
+    CFG_INT(conv_keys, stride_x, WINDOW, .help = "the step across, if not `stride`"),
+    CFG_INT(conv_keys, stride_y, WINDOW, .help = "the step down, if not `stride`"),
+    CFG_FLAG(conv_keys, pad, .help = "pad by size/2, whatever `padding` says"),
+    CFG_INT(conv_keys, padding, CFG_RANGE(0, LAYER_MAX_WINDOW), .help = "zeros on every side"),
+    CFG_INT(conv_keys, dilation, .fallback = 1, WINDOW, .help = "step between the kernel's taps"),
+    CFG_INT(conv_keys, groups, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
+            .help = "independent runs of channels"),
+    CFG_INT(conv_keys, batch_normalize, CFG_RANGE(0, 1), .help = "batch norm in place of a bias"),
+    LAYER_ACTIVATION(conv_keys, ACTIVATION_LOGISTIC),
+    CFG_INT(conv_keys, antialiasing, CFG_RANGE(0, 2),
+            .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
+    CFG_FLAG(conv_keys, flipped, .help = "the weights file has the kernel transposed"),
+    CFG_REFUSED("share_index", NAN),
+    CFG_REFUSED("xnor", 0),
+    CFG_REFUSED("binary", 0),
+    CFG_REFUSED("bin_output", 0),
+    CFG_REFUSED("cbn", 0),
+    CFG_REFUSED("coordconv", 0),
+    CFG_REFUSED("grad_centr", 0),
+    CFG_REFUSED("assisted_excitation", 0),
+    CFG_REFUSED("sway", 0),
+    CFG_REFUSED("rotate", 0),
+    CFG_REFUSED("stretch", 0),
+    CFG_REFUSED("stretch_sway", 0),
+    CFG_REFUSED("reverse", 0),
+    CFG_IGNORED("angle"),
+    CFG_IGNORED("dot"),
+    CFG_IGNORED("stream"),
+    CFG_IGNORED("wait_stream"),
+    {0},
+};
+
+static bool check(const layer_site *at, const conv_keys *k, int padding, error *err)
+{
+    tensor in = at->previous;
+    if (in.c % k->groups != 0 || k->filters % k->groups != 0)
+        return cfg_fail(err, at->cfg, "groups",
+                        "groups=%d does not divide both the %d input channels and filters=%d\n"
+                        "  fix: use a number that does",
+                        k->groups, in.c, k->filters);
+    if (k->size > 1 && k->dilation > 1 && 2 * padding != k->size - 1)
+        return cfg_fail(err, at->cfg, "dilation",
+                        "dilation=%d needs an odd size and padding of half of it\n"
+                        "  fix: use an odd size with pad=1",
+                        k->dilation);
+    if (MIN(in.h, in.w) + 2 * padding < k->size + (k->antialiasing == 2))
+        return cfg_fail(err, at->cfg, "size",
+                        "size=%d does not fit its input of %dx%d\n"
+                        "  fix: add pad=1, or use a larger input",
+                        k->size, in.w, in.h);
+    return true;
+}
+
+static bool build(tensor *out, graph *g, const layer_site *at, const void *parsed)
+{
+    const conv_keys *k = parsed;
+    tensor in = at->previous;
+    int padding = k->pad ? k->size / 2 : k->padding;
+    if (!check(at, k, padding, g->err)) return false;
+
+    int stride_y = k->stride_y ? k->stride_y : k->stride;
+    int stride_x = k->stride_x ? k->stride_x : k->stride;
+    int dilation = k->size == 1 ? 1 : k->dilation;
+    window_axis y = {k->size, k->antialiasing ? 1 : stride_y, dilation, padding * dilation};
+    window_axis x = {k->size, k->antialiasing ? 1 : stride_x, dilation, padding * dilation};
+    int h = (in.h + 2 * padding - k->size) / y.stride + 1;
+    int w = (in.w + 2 * padding - k->size) / x.stride + 1;
+
+    tensor shift = layer_shift_param(g, k->filters, k->batch_normalize, true);
+    tensor shape = {.n = k->size, .h = k->size, .w = in.c / k->groups, .c = k->filters};
+    tensor kernel = graph_param(
+        g, (param){.kind = PARAM_KERNEL, .shape = shape, .transposed = k->flipped, .adam = true});
+    tensor sums = graph_conv(g, in, kernel, (conv_settings){{y, x}, k->groups}, h, w);
+    *out = layer_activate(g, sums, shift, k->activation);
+    if (k->antialiasing) *out = layer_blur(g, *out, k->antialiasing, stride_y, stride_x);
+    return true;
+}
+
+const layer_type convolutional_layer = {
+    .name = "convolutional",
+    .alias = "conv",
+    .keys = keys,
+    .keys_size = sizeof(conv_keys),
+    .build = build,
+};

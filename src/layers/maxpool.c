@@ -1,0 +1,72 @@
+/* [maxpool] and [local_avgpool]: the largest value or the mean of each window. */
+#include "layers/layer.h"
+
+typedef struct {
+    int size, stride, stride_x, stride_y, padding, antialiasing;
+} pool_keys;
+
+#define WINDOW CFG_RANGE(1, LAYER_MAX_WINDOW)
+
+static const cfg_key keys[] = {
+    CFG_INT(pool_keys, stride, .fallback = 1, WINDOW, .help = "step between windows"),
+    CFG_INT(pool_keys, stride_x, WINDOW, .help = "the step across, if not `stride`"),
+    CFG_INT(pool_keys, stride_y, WINDOW, .help = "the step down, if not `stride`"),
+    CFG_INT(pool_keys, size, WINDOW, .help = "side of the window, if not `stride`"),
+    CFG_INT(pool_keys, padding, .fallback = -1, CFG_RANGE(0, 2 * LAYER_MAX_WINDOW),
+            .help = "the total of both ends, if not size - 1"),
+    CFG_INT(pool_keys, antialiasing, CFG_RANGE(0, 2),
+            .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
+    CFG_REFUSED("maxpool_depth", 0),
+    CFG_REFUSED("maxpool_zero_nonmax", 0),
+    CFG_IGNORED("out_channels"),
+    {0},
+};
+
+static bool build(tensor *out, graph *g, const layer_site *at, const pool_keys *k, pool_kind kind)
+{
+    tensor in = at->previous;
+    int size = k->size ? k->size : k->stride, padding = k->padding < 0 ? size - 1 : k->padding;
+    int stride_y = k->stride_y ? k->stride_y : k->stride;
+    int stride_x = k->stride_x ? k->stride_x : k->stride;
+    bool blurred = k->antialiasing != 0;
+    pool_settings pool = {.kind = kind, .scale = 1};
+    int h = 0, w = 0;
+    if (!layer_pool_axis(&pool.window.y, &h, at, in.h, size, blurred ? 1 : stride_y, padding,
+                         g->err) ||
+        !layer_pool_axis(&pool.window.x, &w, at, in.w, size, blurred ? 1 : stride_x, padding,
+                         g->err))
+        return false;
+    if (MIN(h, w) < k->antialiasing)
+        return cfg_fail(g->err, at->cfg, "antialiasing",
+                        "antialiasing=2 does not fit a map of %dx%d\n  fix: use a larger input", w,
+                        h);
+    *out = graph_pool(g, in, pool, h, w);
+    if (blurred) *out = layer_blur(g, *out, k->antialiasing, stride_y, stride_x);
+    return true;
+}
+
+static bool build_max(tensor *out, graph *g, const layer_site *at, const void *parsed)
+{
+    return build(out, g, at, parsed, POOL_MAX);
+}
+
+static bool build_average(tensor *out, graph *g, const layer_site *at, const void *parsed)
+{
+    return build(out, g, at, parsed, POOL_AVERAGE);
+}
+
+const layer_type maxpool_layer = {
+    .name = "maxpool",
+    .alias = "max",
+    .keys = keys,
+    .keys_size = sizeof(pool_keys),
+    .build = build_max,
+};
+
+const layer_type local_avgpool_layer = {
+    .name = "local_avgpool",
+    .alias = "local_avg",
+    .keys = keys,
+    .keys_size = sizeof(pool_keys),
+    .build = build_average,
+};

@@ -1,0 +1,11 @@
+/* From a network's layers to a graph. */
+#pragma once
+
+#include "net/net.h"
+
+/* Adds every layer to a graph whose `image` is set, and gives each one's output. `detector` is
+ * filled by the heads. */
+bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, const net *n);
+
+/* Adds the ops that apply the gradients and keep the 16-bit copy of the parameters. */
+void net_build_update(graph *g, const net *n, int batch);

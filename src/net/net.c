@@ -1,0 +1,130 @@
+/* Opening a cfg: its sections become layers, which are built once to check their shapes. */
+#include "net/net.h"
+
+#include "base/text.h"
+#include "net/build.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_LAYERS = 10000 };
+
+static const cfg_key no_keys[] = {{0}};
+
+static const cfg_key option_keys[] = {
+    CFG_FLOAT(layer_options, learning_rate, .fallback = 1, CFG_RANGE(0, FLT_MAX),
+              .help = "multiplies the network's rate"),
+    CFG_FLOAT(layer_options, clip, CFG_RANGE(0, FLT_MAX), .help = "limits the kernel's values"),
+    CFG_INT(layer_options, stopbackward, CFG_RANGE(0, 1), .help = "train only the later layers"),
+    CFG_FLAG(layer_options, dontload, .help = "the weights file has nothing for this layer"),
+    CFG_FLAG(layer_options, dontloadscales, .help = "it has no batch norm for this layer"),
+    CFG_REFUSED("onlyforward", 0),
+    CFG_REFUSED("dont_update", 0),
+    CFG_REFUSED("burnin_update", 0),
+    CFG_REFUSED("train_only_bn", 0),
+    {0},
+};
+
+static const layer_type *find_type(const cfg_section *section, error *err)
+{
+    const char *name = section->name, *nearest = layer_types[0]->name;
+    for (const layer_type *const *each = layer_types; *each; each++) {
+        const layer_type *type = *each;
+        if (strcasecmp(name, type->name) == 0 ||
+            (type->alias && strcasecmp(name, type->alias) == 0))
+            return type;
+        if (text_distance(name, type->name) < text_distance(name, nearest)) nearest = type->name;
+    }
+    cfg_fail(err, section, NULL, "is not a supported layer\n  fix: ");
+    if (text_distance(name, nearest) <= TEXT_NEAR_MISS)
+        error_append(err, "write [%s]", nearest);
+    else
+        for (int i = 0; layer_types[i]; i++)
+            error_append(err, "%s%s", i ? ", " : "use ", layer_types[i]->name);
+    return NULL;
+}
+
+static bool parse_layer(net_layer *layer, arena *a, const cfg_section *section, error *err)
+{
+    layer->type = find_type(section, err);
+    if (!layer->type) return false;
+    const cfg_key *keys = layer->type->keys ? layer->type->keys : no_keys;
+    void *values = arena_alloc(a, 1, layer->type->keys_size, err);
+    layer->keys = values;
+    return values && cfg_check_keys(section, keys, option_keys, err) &&
+           cfg_parse(values, a, section, keys, err) &&
+           cfg_parse(&layer->options, a, section, option_keys, err);
+}
+
+static void warn_of_commented_activations(const cfg_file *cfg, error *err)
+{
+    int count = 0, first_line = 0;
+    for (int i = cfg->count - 1; i > 0; i--) {
+        const cfg_entry *entry = cfg_find(&cfg->sections[i], "activation");
+        if (!entry || strcmp(entry->value, "relu") == 0) continue;
+        if (!entry->commented && !strchr(entry->value, '#')) continue;
+        count++;
+        first_line = entry->line;
+    }
+    if (count)
+        error_warn(
+            err,
+            "%s:%d: an activation has a comment after it (%d in all). It is used as written, "
+            "but Darknet reads such a line as relu\n"
+            "  fix: delete the comment, and write activation=relu if Darknet trained the weights",
+            cfg->sections[0].path, first_line, count);
+}
+
+static bool parse(net *n, error *err)
+{
+    if (!cfg_read(&n->cfg, &n->memory, n->path, err)) return false;
+    if (n->cfg.count == 0)
+        return error_set(err, "%s: is empty\n  fix: give it a [net] section and layers", n->path);
+    const cfg_section *sections = n->cfg.sections;
+    if (!net_section_parse(&n->settings, &n->memory, &sections[0], err)) return false;
+    n->layer_count = n->cfg.count - 1;
+    if (n->layer_count < 1 || n->layer_count > MAX_LAYERS)
+        return cfg_fail(err, &sections[0], NULL, "is followed by %d layers\n  fix: use 1 to %d",
+                        n->layer_count, MAX_LAYERS);
+    n->layers = ARENA_NEW(&n->memory, net_layer, n->layer_count, err);
+    if (!n->layers) return false;
+    for (int i = 0; i < n->layer_count; i++)
+        if (!parse_layer(&n->layers[i], &n->memory, &sections[i + 1], err)) return false;
+    warn_of_commented_activations(&n->cfg, err);
+    return true;
+}
+
+static bool work_out_shapes(net *n, error *err)
+{
+    const net_settings *s = &n->settings;
+    graph g = {.memory = &n->memory, .err = err, .type = DTYPE_F32, .images = 1, .norm_groups = 1};
+    tensor *outputs = graph_alloc(&g, (size_t)n->layer_count, sizeof *outputs);
+    g.image = graph_map(&g, s->height, s->width, s->channels);
+    if (!net_build_layers(outputs, &n->detector, &g, n)) return false;
+    for (int i = 0; i < n->layer_count; i++) n->layers[i].shape = outputs[i];
+    n->heads = g.heads;
+    n->head_count = g.head_count;
+    n->params = g.params;
+    return true;
+}
+
+net *net_open(const char *cfg_path, error *err)
+{
+    arena memory = {0};
+    net *n = ARENA_NEW(&memory, net, 1, err);
+    if (!n) return NULL;
+    n->memory = memory;
+    n->path = arena_format(&n->memory, err, "%s", cfg_path);
+    if (n->path && parse(n, err) && work_out_shapes(n, err)) return n;
+    net_close(n);
+    return NULL;
+}
+
+void net_close(net *n)
+{
+    if (!n) return;
+    for (int home = 0; n->device && home < HOME_COUNT; home++)
+        n->device->release(n->device, n->homes[home]);
+    arena memory = n->memory; /* `n` is in it */
+    arena_free(&memory);
+}
