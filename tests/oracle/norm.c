@@ -1,0 +1,154 @@
+/* Batch statistics, and the activation that follows them. */
+#include "parts.h"
+
+static size_t group_size(const op *o, const tensor *t)
+{
+    return tensor_pixels(*t) / (size_t)statistic_groups(o);
+}
+
+static place member(const op *o, const tensor *t, int group, size_t i, int c)
+{
+    return element_place(t, (group * group_size(o, t) + i) * t->c + c);
+}
+
+static int group_of(const op *o, const tensor *t, place p)
+{
+    return p.n / (t->n / statistic_groups(o));
+}
+
+/* Independent errors of at most these sizes add up to no more than their sum, and in practice to
+ * less than seven standard deviations. */
+static double chance_bound(double sum, double squares)
+{
+    return fmin(sum, 4 * sqrt(squares));
+}
+
+/* The mean and the biased variance. Kernels may work the variance out from the mean square. */
+void sum_moments(estimate sums[2], const oracle *r, int group, int c)
+{
+    const op *o = &r->op;
+    size_t size = group_size(o, &o->in);
+    double count = (double)size, mean = 0, variance = 0, magnitudes = 0, squares = 0;
+    double levers = 0, lever_squares = 0;
+    for (size_t i = 0; i < size; i++) mean += element(&o->in, member(o, &o->in, group, i, c));
+    mean /= count;
+    for (size_t i = 0; i < size; i++) {
+        double x = element(&o->in, member(o, &o->in, group, i, c)), lever = 2 * x * (x - mean);
+        variance += (x - mean) * (x - mean) / count;
+        magnitudes += fabs(x);
+        squares += x * x;
+        levers += fabs(lever);
+        lever_squares += lever * lever;
+    }
+    double u = r->input_rounding;
+    sums[0].value = mean;
+    sums[0].slack = (LONG_ERROR * magnitudes + u * chance_bound(magnitudes, squares)) / count;
+    sums[1].value = variance;
+    sums[1].slack =
+        ((4 * LONG_ERROR + u * u) * squares + u * chance_bound(levers, lever_squares)) / count;
+}
+
+static estimate statistic(const op *o, estimate mean, estimate variance, int row, int c)
+{
+    estimate padded = plus(variance, exactly(1e-5));
+    padded.slack = fmin(padded.slack, padded.value - 0.999e-5); /* no variance is negative */
+    estimate inverse = over(exactly(1), root(padded));
+    estimate scale = times(row_value(&o->norm, 0, NORM_SCALE, c), inverse);
+    switch (row) {
+    case STAT_SHIFT: return minus(row_value(&o->norm, 0, NORM_BIAS, c), times(mean, scale));
+    case STAT_SCALE: return scale;
+    case STAT_MEAN: return mean;
+    default: return inverse;
+    }
+}
+
+static estimate rolled(const oracle *r, int row, int c)
+{
+    const op *o = &r->op;
+    estimate value = row_value(&o->norm, 0, row, c);
+    double age = row_value(&o->norm, 0, NORM_AGE, c).value, count = (double)group_size(o, &o->in);
+    for (int group = 0; group < o->stats.n; group++) {
+        age = fmin(age + 1, 100);
+        const estimate *sums = sums_of(r, group, c);
+        estimate seen = row == NORM_MEAN ? sums[0] : scaled(sums[1], count / fmax(count - 1, 1));
+        if (row == NORM_MEAN || row == NORM_VARIANCE)
+            value = plus(value, scaled(minus(seen, value), 1 / age));
+    }
+    return row == NORM_AGE ? exactly(age) : value;
+}
+
+estimate expect_moments(const oracle *r, const tensor *role, place p)
+{
+    if (role == &r->op.norm) return rolled(r, p.x, p.c);
+    const estimate *sums = sums_of(r, p.n, p.c);
+    return statistic(&r->op, sums[0], sums[1], p.x, p.c);
+}
+
+estimate expect_rolling_stats(const op *o, place p)
+{
+    return statistic(o, row_value(&o->norm, 0, NORM_MEAN, p.c),
+                     row_value(&o->norm, 0, NORM_VARIANCE, p.c), p.x, p.c);
+}
+
+static estimate before_activation(const op *o, place p)
+{
+    estimate x = exactly(element(&o->in, p));
+    if (tensor_exists(o->bias)) return plus(x, row_value(&o->bias, 0, 0, p.c));
+    if (!tensor_exists(o->stats)) return x;
+    int group = group_of(o, &o->in, p);
+    return plus(times(x, row_value(&o->stats, group, STAT_SCALE, p.c)),
+                row_value(&o->stats, group, STAT_SHIFT, p.c));
+}
+
+estimate expect_activate(const op *o, place p)
+{
+    return expect_activation(o->activation, before_activation(o, p));
+}
+
+static estimate gradient_before_activation(const op *o, place p)
+{
+    return scaled(expect_activation_slope(o->activation, before_activation(o, p)),
+                  element(&o->grad, p));
+}
+
+static estimate standardised(const op *o, place p)
+{
+    int group = group_of(o, &o->in, p);
+    return times(minus(exactly(element(&o->in, p)), row_value(&o->stats, group, STAT_MEAN, p.c)),
+                 row_value(&o->stats, group, STAT_INVERSE_DEVIATION, p.c));
+}
+
+/* The gradients of the bias and of the scale. */
+void sum_activate_grad(estimate sums[2], const oracle *r, int group, int c)
+{
+    const op *o = &r->op;
+    for (size_t i = 0; i < group_size(o, &o->grad); i++) {
+        place p = member(o, &o->grad, group, i, c);
+        estimate g = gradient_before_activation(o, p);
+        accumulate(&sums[0], g);
+        if (tensor_exists(o->stats)) accumulate(&sums[1], times(g, standardised(o, p)));
+    }
+}
+
+static estimate parameter_gradient(const oracle *r, place p)
+{
+    estimate sum = exactly(element(&r->op.param_grad, p));
+    if (p.x != NORM_BIAS && p.x != NORM_SCALE) return sum;
+    for (int group = 0; group < statistic_groups(&r->op); group++)
+        sum = plus(sum, sums_of(r, group, p.c)[p.x == NORM_SCALE]);
+    return sum;
+}
+
+estimate expect_activate_grad(const oracle *r, const tensor *role, place p)
+{
+    const op *o = &r->op;
+    if (role == &o->param_grad) return parameter_gradient(r, p);
+    estimate g = gradient_before_activation(o, p);
+    if (!tensor_exists(o->stats)) return g;
+
+    int group = group_of(o, &o->in, p);
+    const estimate *sums = sums_of(r, group, p.c);
+    estimate shared = plus(sums[0], times(standardised(o, p), sums[1]));
+    return times(row_value(&o->stats, group, STAT_SCALE, p.c),
+                 minus(g, scaled(shared, 1 / (double)group_size(o, &o->in))));
+}

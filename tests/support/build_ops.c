@@ -1,0 +1,299 @@
+#include "builders.h"
+#include "storage.h"
+
+/* One in twelve is large enough for many blocks or threads, and one has many channels. */
+static tensor random_shape(trial *t, int number)
+{
+    int n = trial_between(t, 1, 4);
+    int h = trial_between(t, 1, 3 + number / 4), w = trial_between(t, 1, 5 + number / 3);
+    int c = TRIAL_PICK(t, 1, 3, 5, 8, 13, 16, 24, 33, 64);
+    if (number % 12 == 10) return trial_dense(t->type, n, 3, 5, TRIAL_PICK(t, 255, 520, 2056));
+    if (number % 12 == 11) return trial_dense(t->type, n, 52, 38, TRIAL_PICK(t, 3, 16, 24));
+    return trial_dense(t->type, n, h, w, c);
+}
+
+static tensor rows_of(int rows, int channels)
+{
+    return trial_dense(DTYPE_F32, 1, 1, rows, channels);
+}
+
+static double *add_input(trial *t, tensor *role, tensor shape, double limit)
+{
+    return trial_input(t, role, trial_view(t, shape), -limit, limit);
+}
+
+void build_moments(trial *t, int number)
+{
+    tensor shape = random_shape(t, number);
+    trial_input(t, &t->op.in, trial_view(t, shape), -1, TRIAL_PICK(t, 1, 4));
+    trial_norm(t, random_divisor(t, shape.n), shape.c);
+}
+
+void build_rolling_stats(trial *t, int number)
+{
+    trial_norm(t, 1, random_shape(t, number).c);
+}
+
+/* The statistics that `in` really has, as the gradient assumes. */
+static void add_true_stats(trial *t, int groups)
+{
+    trial moments = trial_start(OP_MOMENTS, trial_between(t, 0, 999), t->type);
+    moments.memory = t->memory;
+    trial_norm(&moments, groups, t->op.in.c);
+    t->memory = moments.memory;
+
+    oracle r = {.op = trial_as_numbers(&moments)};
+    r.op.in = trial_as_numbers(t).in;
+    assert_ok(oracle_prepare(&r, &t->memory, test_error()));
+    double *stats = trial_input(t, &t->op.stats, moments.op.stats, 0, 0);
+    for (size_t i = 0; i < element_count(&r.op.stats); i++)
+        stats[i] = oracle_at(&r, &r.op.stats, element_place(&r.op.stats, i)).value;
+}
+
+static void round_to_storage(double *values, tensor shape)
+{
+    for (size_t i = 0; i < element_count(&shape); i++) {
+        uint32_t wide;
+        uint16_t narrow;
+        void *stored = shape.type == DTYPE_F32 ? (void *)&wide : (void *)&narrow;
+        storage_put(stored, 0, shape.type, values[i]);
+        values[i] = storage_get(stored, 0, shape.type);
+    }
+}
+
+void build_activate(trial *t, int number)
+{
+    op *o = &t->op;
+    enum { WITH_STATS, WITH_BIAS, ALONE } form = number / ACTIVATION_COUNT % 3;
+    tensor shape = random_shape(t, number);
+    bool backward = o->kind == OP_ACTIVATE_GRAD;
+    o->activation = number % ACTIVATION_COUNT;
+    if (number >= 3 * ACTIVATION_COUNT) {
+        form = TRIAL_PICK(t, WITH_STATS, WITH_STATS, WITH_BIAS);
+        o->activation = TRIAL_PICK(t, ACTIVATION_LINEAR, ACTIVATION_LEAKY, ACTIVATION_MISH);
+    }
+    if (!backward || form == WITH_STATS || o->activation != ACTIVATION_LINEAR)
+        round_to_storage(trial_input(t, &o->in, trial_view(t, shape), -5, 7), shape);
+    if (form == WITH_STATS) add_true_stats(t, random_divisor(t, shape.n));
+    if (form == WITH_BIAS) trial_input(t, &o->bias, rows_of(1, shape.c), -1, 1);
+
+    bool learns = backward && form != ALONE && !trial_chance(t, 4);
+    if (backward) add_input(t, &o->grad, shape, 1);
+    if (learns)
+        trial_input(t, &o->param_grad, rows_of(form == WITH_STATS ? NORM_ROWS : 1, shape.c), -2, 2);
+    if (!learns || !trial_chance(t, 5)) trial_sum_output(t, shape);
+}
+
+/* The padding is Darknet's: a total for both ends, with the smaller half in front. */
+static int pool_axis(window_axis *axis, int size, int stride, int padding, int inputs)
+{
+    padding = MAX(padding, size - inputs);
+    *axis = (window_axis){size, stride, 1, padding / 2};
+    return (inputs + padding - size) / stride + 1;
+}
+
+static tensor choose_pool_window(trial *t, tensor in)
+{
+    window *w = &t->op.pool.window;
+    int size = TRIAL_PICK(t, 1, 2, 2, 2, 3, 3, 5, 9, 13);
+    int stride = size > 3 ? 1 : TRIAL_PICK(t, 1, 2, size, size);
+    int padding = TRIAL_PICK(t, size - 1, size - 1, 0, 2 * (size - 1));
+    tensor out = in;
+    out.h = pool_axis(&w->y, size, stride, padding, in.h);
+    out.w = pool_axis(&w->x, size, stride, padding, in.w);
+    if (trial_chance(t, 5)) out.w = pool_axis(&w->x, 3, trial_between(t, 1, 4), 2, in.w);
+    if (trial_chance(t, 8)) {
+        out.h = pool_axis(&w->y, in.h, 1, 0, in.h);
+        out.w = pool_axis(&w->x, in.w, 1, 0, in.w);
+    }
+    return out;
+}
+
+void build_pool(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor in = random_shape(t, number / 4), out = choose_pool_window(t, in);
+    bool backward = o->kind == OP_POOL_GRAD;
+    o->pool.kind = number % 4;
+    o->pool.scale = trial_chance(t, 3) ? -0.7f : 1;
+    o->pool.paper_gradient = o->pool.kind == POOL_SOFT && trial_chance(t, 3);
+    if (!backward || o->pool.kind == POOL_MAX || o->pool.kind == POOL_SOFT) {
+        double *values = add_input(t, &o->in, in, 4);
+        bool tied = trial_chance(t, 3);
+        for (size_t i = 0; tied && i < element_count(&in); i++) values[i] = round(values[i]) - 4;
+        if (!backward && trial_chance(t, 4)) values[element_count(&in) / 2] = NAN;
+    }
+    if (backward) add_input(t, &o->grad, out, 1);
+    trial_sum_output(t, backward ? in : out);
+}
+
+void build_copy(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor out = random_shape(t, number), in = out;
+    int unit = out.c >= PACK && trial_chance(t, 3) ? PACK : 1;
+    o->copy.count = unit * trial_between(t, 1, out.c / unit);
+    o->copy.to = unit * trial_between(t, 0, (out.c - o->copy.count) / unit);
+    o->copy.from = unit * trial_between(t, 0, 11 / unit);
+    in.c = o->copy.from + o->copy.count + TRIAL_PICK(t, 0, 0, 3, PACK);
+    if (trial_chance(t, 8))
+        o->copy = (copy_settings){0};
+    else
+        add_input(t, &o->in, in, 2);
+    trial_sum_output(t, out);
+}
+
+void build_multiply(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor shape = random_shape(t, number), other = shape;
+    if (number & 1) other.n = 1;
+    if (number & 2) other.h = other.w = 1;
+    if (number & 4) other.c = 1;
+    if (trial_chance(t, 3)) other.type = DTYPE_F32;
+    add_input(t, &o->in, shape, 2);
+    if (o->kind == OP_MULTIPLY)
+        add_input(t, &o->other, other, 2);
+    else
+        add_input(t, &o->grad, shape, 1);
+    trial_sum_output(t, o->kind == OP_MULTIPLY ? shape : other);
+}
+
+void build_gather(trial *t, int number)
+{
+    tensor in = random_shape(t, number), out = random_shape(t, number);
+    out.n = in.n;
+    add_input(t, &t->op.in, in, 2);
+    trial_sum_output(t, out);
+    int count = out.h * out.w * out.c;
+    int32_t *table = trial_records(t, &t->op.table, count, sizeof *table);
+    for (int i = 0; i < count; i++)
+        table[i] = trial_chance(t, 6) ? -1 : trial_between(t, 0, in.h * in.w * in.c - 1);
+}
+
+void build_dropout(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor shape = random_shape(t, number);
+    add_input(t, &o->in, shape, 2);
+    trial_sum_output(t, shape);
+    o->first_image = trial_between(t, 0, 5);
+    o->dropout = (dropout_settings){random_between(&t->random, 0, 0.8f), number};
+    step_state *state = trial_records(t, &o->state, 1, sizeof *state);
+    state->random_key = t->random.key;
+}
+
+void build_share(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor weights = rows_of(trial_between(t, 2, 4), random_shape(t, number).c);
+    o->share = (share_settings){number % 3, trial_between(t, 0, weights.w - 1)};
+    trial_input(t, &o->in, weights, -0.5, 2);
+    if (o->kind == OP_SHARE) {
+        trial_output(t, &o->out, rows_of(1, weights.c));
+        return;
+    }
+    trial_input(t, &o->grad, rows_of(1, weights.c), -1, 1);
+    trial_input(t, &o->out, weights, -1, 1);
+}
+
+static void add_logits(trial *t, tensor shape, softmax_kind kind)
+{
+    bool plain = kind == SOFTMAX_PLAIN;
+    t->op.softmax = (softmax_settings){kind, 1, 1, 1};
+    if (plain && trial_chance(t, 2)) t->op.softmax.groups = random_divisor(t, shape.c);
+    if (plain && trial_chance(t, 2)) t->op.softmax.temperature = 2.5f;
+    double centre = plain && trial_chance(t, 4) ? 200 : 0;
+    trial_input(t, &t->op.in, trial_view(t, shape), centre - 4, centre + 4);
+}
+
+void build_softmax(trial *t, int number)
+{
+    tensor shape = random_shape(t, number);
+    add_logits(t, shape, TRIAL_PICK(t, SOFTMAX_PLAIN, number % 4));
+    if (t->op.kind == OP_SOFTMAX_GRAD) {
+        add_input(t, &t->op.grad, shape, 1);
+        trial_sum_output(t, shape);
+        return;
+    }
+    if (trial_chance(t, 2)) shape.type = DTYPE_F32;
+    trial_output(t, &t->op.out, trial_view(t, shape));
+}
+
+void build_softmax_loss(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor shape = random_shape(t, number);
+    shape.h = shape.w = 1;
+    add_logits(t, shape, SOFTMAX_PLAIN);
+    o->softmax.gain = trial_chance(t, 2) ? 1 : 0.4f;
+    trial_output(t, &o->out, trial_view(t, shape));
+    trial_output(t, &o->report, trial_floats(shape.n, sizeof(loss_report) / sizeof(float)));
+    double *truth = trial_input(t, &o->truth, trial_dense(DTYPE_F32, shape.n, 1, 1, shape.c), 0, 0);
+    int classes = shape.c / o->softmax.groups;
+    for (int i = 0; i < shape.n * o->softmax.groups; i++)
+        truth[i * classes + trial_between(t, 0, classes - 1)] = 1;
+}
+
+void build_planar(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor image = trial_view(t, random_shape(t, number));
+    tensor planes = trial_floats(image.n, image.h * image.w * image.c);
+    bool to_planes = o->kind == OP_TO_PLANAR;
+    if (trial_chance(t, 2)) {
+        if (to_planes)
+            image.type = DTYPE_F32;
+        else if (image.c <= NARROW_PACK && image.type != DTYPE_F32)
+            image.stride = NARROW_PACK;
+    }
+    trial_input(t, &o->in, to_planes ? image : planes, -2, 2);
+    trial_output(t, &o->out, to_planes ? planes : image);
+}
+
+void build_convert(trial *t, int number)
+{
+    tensor shape = random_shape(t, number);
+    trial_output(t, &t->op.out, shape);
+    shape.type = DTYPE_F32;
+    trial_input(t, &t->op.in, shape, -2, 2);
+    if (number % 2) trial_input(t, &t->op.stats, rows_of(STAT_ROWS, shape.c), -2, 2);
+}
+
+/* Returns the number of parameters, of which some are in no run. */
+static int add_update_runs(trial *t, int count, bool adam)
+{
+    update_run *runs = trial_records(t, &t->op.table, count, sizeof *runs);
+    int end = 0;
+    for (update_run *run = runs; run < runs + count; run++) {
+        run->first = end + TRIAL_PICK(t, 0, 0, PACK);
+        run->count = TRIAL_PICK(t, PACK, 3 * PACK, 129 * PACK, UPDATE_RUN_MAX);
+        run->rate = (float)trial_between(t, 0, 3) / 2;
+        run->decay = trial_chance(t, 2) ? 0.005f : 0;
+        run->limit = trial_chance(t, 3) ? 0.5f : INFINITY;
+        run->adam = adam && !trial_chance(t, 4);
+        end = (int)run->first + run->count;
+    }
+    return end + PACK;
+}
+
+void build_update(trial *t, int number)
+{
+    op *o = &t->op;
+    bool adam = number % 2;
+    int count = add_update_runs(t, 1 + number, adam);
+    o->update = (optimizer){(float)trial_between(t, 1, 64), 0.9f, 0.9f, 0.999f, 1e-6f};
+    step_state *state = trial_records(t, &o->state, 1, sizeof *state);
+    *state = (step_state){.rate = 0.05f, .beta1_correction = 3.7f, .beta2_correction = 333};
+
+    tensor shape = rows_of(count / PACK, PACK);
+    trial_input(t, &o->out, shape, -1, 1);
+    double *gradients = trial_input(t, &o->grad, shape, -3, 3);
+    gradients[trial_between(t, 0, count - 1)] = NAN;
+    gradients[trial_between(t, 0, count - 1)] = INFINITY;
+    shape.n = 1 + adam;
+    double *moments = trial_input(t, &o->other, shape, -1, 1);
+    for (int i = count; i < shape.n * count; i++) moments[i] = fabs(moments[i]);
+    if (t->type != DTYPE_F32)
+        trial_input(t, &o->weights, trial_dense(t->type, 1, 1, count / PACK, PACK), -1, 1);
+}

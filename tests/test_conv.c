@@ -1,0 +1,76 @@
+/* The convolution and its two gradients, against the oracle. */
+#include "support/builders.h"
+
+enum { ODD_CASES = 72 };
+
+/* Square windows, padded by half their size. */
+typedef struct {
+    int n, h, w, inputs, filters, size, stride, groups;
+} layer_shape;
+
+/* clang-format off */
+static const layer_shape real_layers[] = {
+    {2, 13, 13,  64,  64, 3, 1, 1}, {2, 13, 13, 128, 128, 1, 1, 1}, {2, 26, 26,  32,  64, 3, 2, 1},
+    {1, 52, 38,  32,  32, 3, 1, 1}, {2, 13, 13, 256, 512, 3, 1, 1}, {3, 13, 13, 512, 255, 1, 1, 1},
+    {4, 13, 13, 256,  24, 1, 1, 1}, {1, 52, 38,  64, 128, 3, 2, 1}, {2, 26, 19, 128, 256, 3, 2, 1},
+    {1, 26, 26, 384, 256, 3, 1, 1}, {2, 64, 48,   3,  32, 3, 2, 1}, {2, 45, 37,   3,  32, 3, 1, 1},
+    {2, 52, 38,  64,  32, 1, 1, 1}, {4, 10,  7, 512, 512, 3, 1, 1}, {1, 19, 19, 512, 256, 1, 1, 1},
+    {2, 27, 21,  64, 128, 1, 2, 1}, {2, 33, 47,   3,  64, 7, 2, 1}, {4, 32, 32,   1,  16, 3, 1, 1},
+    {2, 26, 26,  96,  96, 3, 1, 96}, {2, 27, 19, 144, 144, 5, 2, 144}, {2, 14, 14, 128, 128, 3, 1, 2},
+    {2, 20, 20,  16,  32, 3, 1, 1}, {3, 20, 15,  80, 160, 3, 2, 1}, {2, 13, 13, 255, 128, 1, 1, 1},
+    {8,  1,  1, 512, 1000, 1, 1, 1}, {1, 5, 300, 64,  64, 3, 1, 1}, {6, 13, 13, 128,  64, 3, 1, 1},
+};
+
+/* More tiles than the largest card has multiprocessors, so that blocks take several. */
+static const layer_shape large_layers[] = {
+    {6, 104, 76, 32, 32, 3, 1, 1}, {20, 52, 38, 64,  64, 1, 1, 1}, {10, 52, 38, 64, 128, 3, 1, 1},
+    {28, 26, 26, 64, 256, 1, 1, 1}, {4, 208, 160, 3, 32, 3, 2, 1}, {4, 152, 120, 32, 64, 3, 2, 1},
+};
+/* clang-format on */
+
+static void build_layer(trial *t, int number, layer_shape l)
+{
+    window_axis axis = {l.size, l.stride, 1, l.size / 2};
+    conv_shape shape = {l.n, l.h, l.w, l.inputs, l.filters, {{axis, axis}, l.groups}};
+    build_conv_of(t, number, shape, test_device());
+}
+
+static void build_odd(trial *t, int number)
+{
+    build_conv_of(t, number, odd_conv_shape(t, number), test_device());
+}
+
+/* A forward convolution meets each shape twice: for inference, and with statistics. */
+static int rounds(op_kind kind)
+{
+    return kind == OP_CONV ? 2 : 1;
+}
+
+static void build_real(trial *t, int number)
+{
+    build_layer(t, number, real_layers[number / rounds(t->op.kind)]);
+}
+
+static void build_large(trial *t, int number)
+{
+    build_layer(t, number, large_layers[number / rounds(t->op.kind)]);
+}
+
+#define CONV_TESTS(name, kind)                                                                     \
+    DEVICE_TEST(name##_odd, EVERY_TIER)                                                            \
+    {                                                                                              \
+        trials_run(kind, ODD_CASES, build_odd);                                                    \
+    }                                                                                              \
+    DEVICE_TEST(name##_real, EVERY_TIER)                                                           \
+    {                                                                                              \
+        trials_run(kind, COUNT_OF(real_layers) * rounds(kind), build_real);                        \
+    }                                                                                              \
+    DEVICE_TEST(name##_large, EVERY_TIER)                                                          \
+    {                                                                                              \
+        if (test_get_options()->quick) test_skip("--quick leaves out large cases");                \
+        trials_run(kind, COUNT_OF(large_layers) * rounds(kind), build_large);                      \
+    }
+
+CONV_TESTS(forward, OP_CONV)
+CONV_TESTS(data_grad, OP_CONV_DATA_GRAD)
+CONV_TESTS(weight_grad, OP_CONV_WEIGHT_GRAD)
