@@ -3,6 +3,9 @@
 
 #include "cuda/queue.cuh"
 
+/* Any op. */
+void gpu_op(gpu_queue *q, const op &o);
+
 /* OP_CONV and both its gradients. Chooses among the kernels below, by shape alone. */
 void gpu_conv(gpu_queue *q, const op &o);
 bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv);
@@ -20,6 +23,19 @@ void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float 
 
 /* total[i] += partials[0][i] + ... + partials[parts - 1][i]; `count` is a multiple of PACK. */
 void gpu_add_partials(gpu_queue *q, float *total, const float *partials, int parts, size_t count);
+
+void gpu_activate(gpu_queue *q, const op &o);
+void gpu_activate_grad(gpu_queue *q, const op &o);
+void gpu_update(gpu_queue *q, const op &o);
+
+/* OP_POOL and its gradient. */
+void gpu_pool(gpu_queue *q, const op &o);
+
+/* Returns false, having queued nothing, unless the op moves whole packs. */
+bool gpu_copy_packs(gpu_queue *q, const op &o);
+
+/* The ops whose element functions are shared with the CPU. */
+void gpu_portable(gpu_queue *q, const op &o);
 
 void gpu_sample(gpu_queue *q, const op &o);
 

@@ -11,22 +11,33 @@
 #include <tuple>
 
 struct gpu_card {
-    int capability; /* 90 for an H100 */
+    int capability; /* 90 for an H100; lower than the card's if the code was built for an older one
+                     */
     int multiprocessors;
     size_t shared_bytes; /* the most that one block may have */
     size_t l2_bytes;
     conv_tier tier;
+    bool launches_early; /* see await_previous_kernel */
 };
 
 struct gpu_queue {
     gpu_card card;
     bool dry_run; /* the op's tensors have no data */
     cudaStream_t stream;
+    bool joined;        /* the next kernel also waits for another stream */
     cudaError_t status; /* the first failure */
+    const char *failed_kernel;
     char *scratch;
     size_t scratch_used;
     struct gpu_trace *trace; /* set while profiling */
 };
+
+/* Keeps the first failure in `status`, and returns whether the call succeeded. */
+static inline bool gpu_check(cudaError_t *status, cudaError_t result)
+{
+    if (*status == cudaSuccess) *status = result;
+    return result == cudaSuccess;
+}
 
 /* Memory that lasts until the op ends. */
 template <class T>

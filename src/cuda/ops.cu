@@ -1,0 +1,24 @@
+/* Which host function queues each op. */
+#include "cuda/ops.cuh"
+
+void gpu_op(gpu_queue *q, const op &o)
+{
+    switch (o.kind) {
+    case OP_CONV:
+    case OP_CONV_DATA_GRAD:
+    case OP_CONV_WEIGHT_GRAD: gpu_conv(q, o); break;
+    case OP_MOMENTS: gpu_moments(q, o, o.in); break;
+    case OP_ACTIVATE: gpu_activate(q, o); break;
+    case OP_ACTIVATE_GRAD: gpu_activate_grad(q, o); break;
+    case OP_POOL:
+    case OP_POOL_GRAD: gpu_pool(q, o); break;
+    case OP_COPY:
+        if (!gpu_copy_packs(q, o)) gpu_portable(q, o);
+        break;
+    case OP_YOLO:
+    case OP_YOLO_LOSS: gpu_detect(q, o); break;
+    case OP_SAMPLE: gpu_sample(q, o); break;
+    case OP_UPDATE: gpu_update(q, o); break;
+    default: gpu_portable(q, o); break;
+    }
+}
