@@ -12,6 +12,7 @@ typedef struct {
 /* What changes from step to step. It lives on the device, so that a step can be replayed. */
 typedef struct {
     uint64_t random_key;
+    int step; /* from 1 */
     float rate;
     float beta1_correction, beta2_correction; /* 1 / (1 - beta^step) */
 } step_state;
@@ -25,13 +26,15 @@ typedef struct {
     float decay;
     float limit; /* on the magnitude of the result */
     bool adam;
+    int first_step; /* before which the gradient is dropped */
 } update_run;
 
 /* Returns the new value. Only Adam touches `square`. A gradient that is not finite is dropped. */
 MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const update_run *run,
                              float value, float gradient, float *velocity, float *square)
 {
-    float sum = (isfinite(gradient) ? gradient : 0.0f) + run->decay * o->batch * value;
+    bool counts = isfinite(gradient) && state->step >= run->first_step;
+    float sum = (counts ? gradient : 0.0f) + run->decay * o->batch * value;
     float direction;
     if (run->adam) {
         *velocity = o->beta1 * *velocity + (1.0f - o->beta1) * sum;

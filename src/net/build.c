@@ -21,7 +21,7 @@ static bool build_layer(tensor *out, graph *g, const net_layer *layer, const lay
 bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, const net *n)
 {
     for (int i = 0; i < n->layer_count; i++)
-        if (n->layers[i].options.stopbackward) g->first_trained_layer = i + 1;
+        if (n->layers[i].options.stopbackward == 1) g->first_trained_layer = i + 1;
 
     layer_site at = {
         .image = g->image,
@@ -43,6 +43,14 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
     return true;
 }
 
+static int first_trained_step(const net *n, int layer)
+{
+    int held = 0;
+    for (int i = layer; i < n->layer_count; i++)
+        held = MAX(held, n->layers[i].options.stopbackward);
+    return held > 1 ? held + 1 : 0;
+}
+
 static update_run describe_run(const net *n, const param *p)
 {
     const layer_options *options = &n->layers[p->layer].options;
@@ -52,6 +60,7 @@ static update_run describe_run(const net *n, const param *p)
         .decay = kernel || adam ? n->settings.decay : 0,
         .limit = kernel && options->clip > 0 ? options->clip : INFINITY,
         .adam = adam,
+        .first_step = first_trained_step(n, p->layer),
     };
 }
 
@@ -69,10 +78,11 @@ static tensor update_table(graph *g, const net *n)
     for (int i = 0; runs && i < n->params.count; i++) {
         const param *p = &n->params.items[i];
         if (p->layer < g->first_trained_layer - 1) continue; /* the last frozen one still decays */
+        update_run run = describe_run(n, p);
         for (size_t done = 0, floats = trained_floats(p); done < floats; done += UPDATE_RUN_MAX) {
-            runs[count] = describe_run(n, p);
-            runs[count].first = p->offset + done;
-            runs[count++].count = (int)MIN(floats - done, UPDATE_RUN_MAX);
+            run.first = p->offset + done;
+            run.count = (int)MIN(floats - done, UPDATE_RUN_MAX);
+            runs[count++] = run;
         }
     }
     return count ? graph_constant(g, runs, count, sizeof *runs) : (tensor){0};
