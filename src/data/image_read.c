@@ -15,10 +15,8 @@
 #define STB_IMAGE_STATIC
 #define STB_IMAGE_IMPLEMENTATION
 #endif
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wunused-function" /* stb declares what it leaves out */
 #include <stb/stb_image.h>
-#pragma GCC diagnostic pop
 
 /* stb makes up zeros for the bytes that a file lacks, so it reads through this, which notices. */
 typedef struct {
