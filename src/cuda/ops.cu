@@ -16,7 +16,9 @@ void gpu_op(gpu_queue *q, const op &o)
         if (!gpu_copy_packs(q, o)) gpu_portable(q, o);
         break;
     case OP_YOLO:
-    case OP_YOLO_LOSS: gpu_detect(q, o); break;
+    case OP_YOLO_LOSS:
+    case OP_DECODE:
+    case OP_SUPPRESS: gpu_detect(q, o); break;
     case OP_SAMPLE: gpu_sample(q, o); break;
     case OP_UPDATE: gpu_update(q, o); break;
     default: gpu_portable(q, o); break;

@@ -22,6 +22,8 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_SOFTMAX_LOSS] = "softmax loss",
     [OP_YOLO] = "yolo",
     [OP_YOLO_LOSS] = "yolo loss",
+    [OP_DECODE] = "decode",
+    [OP_SUPPRESS] = "suppress",
     [OP_SAMPLE] = "sample",
     [OP_FROM_PLANAR] = "from planar",
     [OP_TO_PLANAR] = "to planar",
@@ -72,6 +74,8 @@ op_cost op_estimate(const op *o)
     case OP_CONV_WEIGHT_GRAD:
         cost.flops = 2 * elements(o->grad) * (double)tensor_pixels(o->out);
         break;
+    case OP_DECODE: cost.bytes = bytes(o->in); break; /* few slots have records */
+    case OP_SUPPRESS: cost.bytes = bytes(o->other); break;
     case OP_UPDATE: cost.bytes += bytes(o->out) + bytes(o->other); break; /* read and written */
     default: break;
     }

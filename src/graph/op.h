@@ -86,6 +86,13 @@ typedef enum {
     /* out = the gradient that a detection head sends back, from `in` and the labelled_box records
      * in `truth`. `report` gets a loss_report for each image. */
     OP_YOLO_LOSS,
+    /* Fills one head's part, from decode.first_slot on, of the slot records in `out` and the slot
+     * states in `report`, from `in` and each image's decode_request in `other`. */
+    OP_DECODE,
+    /* Non-maximum suppression, class by class, of the slots in `in`, whose states are in `other`.
+     * The survivors go to the list of the suppress_request in `table`: by image, then by class,
+     * then by falling score, then by slot. `out` gets a suppress_report for each image. */
+    OP_SUPPRESS,
 
     /* out = network inputs, made from the sample records in `table`. `out` may be narrow. */
     OP_SAMPLE,
@@ -199,6 +206,8 @@ typedef struct {
         share_settings share;
         softmax_settings softmax;
         yolo_settings yolo;
+        decode_settings decode;
+        suppress_settings suppress;
         optimizer update;
     };
 } op;

@@ -9,8 +9,10 @@
     ROW(connected)                                                                                 \
     ROW(convolutional)                                                                             \
     ROW(dropout)                                                                                   \
+    ROW(gaussian_yolo)                                                                             \
     ROW(local_avgpool)                                                                             \
     ROW(maxpool)                                                                                   \
+    ROW(region)                                                                                    \
     ROW(reorg)                                                                                     \
     ROW(reorg3d)                                                                                   \
     ROW(route)                                                                                     \

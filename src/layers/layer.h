@@ -20,6 +20,7 @@ typedef struct {
     const cfg_section *net;
     tensor *outputs;             /* of the layers before this one; a head's is absent */
     const cfg_section *sections; /* of all layers, by index */
+    int layer_count;
     detector_traits *detector;
 } layer_site;
 

@@ -12,7 +12,8 @@ typedef struct {
 /* What changes from step to step. It lives on the device, so that a step can be replayed. */
 typedef struct {
     uint64_t random_key;
-    int step; /* from 1 */
+    uint64_t seen; /* images, before this step */
+    int step;      /* from 1 */
     float rate;
     float beta1_correction, beta2_correction; /* 1 / (1 - beta^step) */
 } step_state;

@@ -29,6 +29,7 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
         .net = &n->cfg.sections[0],
         .outputs = graph_alloc(g, (size_t)n->layer_count, sizeof(tensor)),
         .sections = &n->cfg.sections[1],
+        .layer_count = n->layer_count,
         .detector = detector,
     };
     if (g->failed)

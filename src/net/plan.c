@@ -286,6 +286,7 @@ void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed)
     *(step_state *)plan_feed(p, p->graph.state) = (step_state){
         .random_key = random_mix(random_mix(seed, RANDOM_DROPOUT), (uint64_t)step),
         .step = (int)MIN(step, INT_MAX),
+        .seen = p->net->seen,
         .rate = rate,
         .beta1_correction = (float)(1 / (1 - pow(s->B1, (double)step))),
         .beta2_correction = (float)(1 / (1 - pow(s->B2, (double)step))),

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "cpu/queue.h"
+
+void cpu_suppress(cpu_queue *q, const op *o);

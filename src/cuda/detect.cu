@@ -1,0 +1,72 @@
+/* OP_YOLO and OP_DECODE. A warp takes one cell. Both read the input once, and are bound by that:
+ * decoding goes no further than the objectness of most slots, and writes one byte for them. */
+#include "cuda/detect.cuh"
+#include "cuda/ops.cuh"
+
+namespace
+{
+
+__device__ size_t warp_pixel()
+{
+    return (size_t)blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
+}
+
+__device__ float *warp_row(const tensor &in)
+{
+    extern __shared__ __align__(16) float rows[];
+    return rows + threadIdx.x / WARP * ROUND_UP(in.c, PACK);
+}
+
+template <class T>
+__global__ void activate_cells(tensor out, tensor in, const __grid_constant__ yolo_settings s)
+{
+    await_previous_kernel();
+    size_t pixel = warp_pixel();
+    if (pixel >= tensor_pixels(in)) return;
+    float *row = warp_row(in);
+    cell_load<T>(row, in, pixel);
+    yolo_activate_cell(&s, row);
+    cell_store<float>(out, pixel, row, 1.0f);
+}
+
+template <class T>
+__global__ void decode_cells(tensor slots, uint8_t *states, int first_slot, tensor in,
+                             const decode_request *requests, const __grid_constant__ yolo_head head)
+{
+    await_previous_kernel();
+    size_t pixel = warp_pixel();
+    if (pixel >= tensor_pixels(in)) return;
+    int image = (int)pixel / (in.h * in.w), cell = (int)pixel % (in.h * in.w);
+    decode_request request = requests[image];
+    float *inputs = warp_row(in);
+    bool finite = cell_load<T>(inputs, in, pixel);
+
+    size_t slot = (size_t)image * slots.w + first_slot + cell * head.is.anchors;
+    for (int a = 0; a < head.is.anchors; a++, slot++, inputs += yolo_entries(&head.is)) {
+        uint8_t state = finite ? decode_slot(slot_box(slots, slot), &head, cell, a, inputs, request)
+                               : SLOT_NOT_FINITE;
+        if (team_member() == 0) states[slot] = state;
+    }
+}
+
+} // namespace
+
+void gpu_detect(gpu_queue *q, const op &o)
+{
+    if (o.kind == OP_YOLO_LOSS) return gpu_detect_loss(q, o);
+    if (o.kind == OP_SUPPRESS) return gpu_detect_suppress(q, o);
+
+    size_t row_bytes = ROUND_UP(o.in.c, PACK) * sizeof(float);
+    unsigned warps = cell_warps(row_bytes);
+    launch_shape shape = {(unsigned)DIVIDE_UP(tensor_pixels(o.in), warps), warps * WARP,
+                          warps * row_bytes};
+    with_element_type(o.in.type, [&](auto element) {
+        using T = decltype(element);
+        if (o.kind == OP_YOLO)
+            queue_launch(q, "head outputs", activate_cells<T>, shape, o.out, o.in, o.yolo);
+        else
+            queue_launch(q, "decode", decode_cells<T>, shape, o.out,
+                         static_cast<uint8_t *>(o.report.data), o.decode.first_slot, o.in,
+                         static_cast<const decode_request *>(o.other.data), op_head(&o));
+    });
+}

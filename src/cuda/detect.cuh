@@ -1,0 +1,47 @@
+/* What the detector's kernels share. A warp works on a cell, whose entries it holds as a row of
+ * floats in shared memory. */
+#pragma once
+
+#include "cuda/pack.cuh"
+#include "graph/detect_views.h"
+
+void gpu_detect_loss(gpu_queue *q, const op &o);
+void gpu_detect_suppress(gpu_queue *q, const op &o);
+
+enum { WARP = 32, CELL_WARPS = 8 };
+constexpr unsigned WHOLE_WARP = ~0U;
+
+/* A head with thousands of classes gets fewer warps in a block, so that their rows fit. */
+inline int cell_warps(size_t bytes_per_warp)
+{
+    constexpr size_t BUDGET = 32 << 10;
+    return (int)MIN(MAX(BUDGET / bytes_per_warp, 1), CELL_WARPS);
+}
+
+/* Says whether every entry is finite. */
+template <class T>
+__device__ __forceinline__ bool cell_load(float *row, const tensor &in, size_t pixel)
+{
+    float poison = 0.0f;
+    TEAM_FOR (i, DIVIDE_UP(in.c, PACK)) {
+        pack<float> values = pack_load(tensor_at<T>(in, pixel, i * PACK));
+        pack_store(row + i * PACK, values);
+#pragma unroll
+        for (float value : values.lane) poison += 0.0f * value;
+    }
+    team_sync();
+    return !team_any(isnan(poison));
+}
+
+template <class T>
+__device__ __forceinline__ void cell_store(const tensor &out, size_t pixel, const float *row,
+                                           float factor)
+{
+    TEAM_FOR (i, DIVIDE_UP(out.c, PACK)) {
+        pack<float> values = pack_load(row + i * PACK);
+#pragma unroll
+        for (float &value : values.lane) value *= factor;
+        pack_clear_spare(values, out.c - i * PACK);
+        pack_store(tensor_at<T>(out, pixel, i * PACK), values);
+    }
+}

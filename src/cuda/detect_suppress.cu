@@ -1,0 +1,208 @@
+/* OP_SUPPRESS. Each class of each image is a list, and a block takes one. It gathers the list's
+ * ranks, sorts them, and thins them THREADS at a time: each thread tests its box against those kept
+ * so far, and then the warps settle their own boxes one after another. A second kernel joins the
+ * lists. A short list is bound by latency, and a long one by its tests of pairs. */
+#include "cuda/detect.cuh"
+
+namespace
+{
+
+enum { THREADS = 256, WARPS = THREADS / WARP, SHARED_RANKS = 2048 };
+
+struct suppress_job {
+    suppress_settings is;
+    tensor slots;
+    const uint8_t *states;
+    const suppress_request *request;
+    suppress_report *reports;
+    slot_rank *ranks; /* a row for each list, which ends up holding its survivors */
+    int *counts;      /* of each list's survivors */
+};
+
+/* Into `all`, and as far as they fit into `few`. They arrive in any order, but no two are equal. */
+__device__ int gather_ranks(slot_rank *all, slot_rank *few, const suppress_job &job)
+{
+    __shared__ int count;
+    if (threadIdx.x == 0) count = 0;
+    __syncthreads();
+    int class_id = blockIdx.x, image = blockIdx.y;
+    size_t first_slot = (size_t)image * job.slots.w;
+    bool not_finite = false;
+#pragma unroll 4
+    for (int slot = threadIdx.x; slot < job.slots.w; slot += THREADS) {
+        uint8_t state = job.states[first_slot + slot];
+        not_finite |= state == SLOT_NOT_FINITE;
+        float score = state == SLOT_FOUND ? slot_scores(job.slots, first_slot + slot)[class_id] : 0;
+        if (score == 0.0f) continue;
+        int at = atomicAdd(&count, 1);
+        all[at] = rank_of(score, slot);
+        if (at < SHARED_RANKS) few[at] = rank_of(score, slot);
+    }
+    not_finite = __syncthreads_or(not_finite);
+    if (class_id == 0 && threadIdx.x == 0) job.reports[image].not_finite = not_finite;
+    return count;
+}
+
+/* A bitonic network in which every exchange puts the lesser first, so it needs no padding. */
+__device__ void sort_ranks(slot_rank *ranks, int count)
+{
+    for (int run = 1; run < count; run *= 2)
+        for (int gap = run; gap > 0; gap /= 2) {
+            for (int pair = threadIdx.x;; pair += THREADS) {
+                int low = 2 * pair - (pair & (gap - 1));
+                int high = low ^ (gap == run ? 2 * run - 1 : gap);
+                if (low >= count) break;
+                if (high >= count) continue;
+                slot_rank a = ranks[low], b = ranks[high];
+                if (a < b) continue;
+                ranks[low] = b;
+                ranks[high] = a;
+            }
+            __syncthreads();
+        }
+}
+
+struct candidate {
+    box bounds;
+    bool alive;
+    suppression_rule rule;
+    float limit;
+
+    __device__ bool yields_to(box other) const
+    {
+        return box_suppresses(rule, other, bounds, limit);
+    }
+    __device__ void face(const box *kept, int count)
+    {
+        for (int i = 0; i < count && alive; i++) alive = !yields_to(kept[i]);
+    }
+};
+
+/* A bit for each earlier lane of the warp whose box would suppress this one. */
+__device__ unsigned warp_rivals(const candidate &mine)
+{
+    unsigned rivals = 0;
+    for (unsigned bits = __ballot_sync(WHOLE_WARP, mine.alive); bits; bits &= bits - 1) {
+        int lane = __ffs(bits) - 1;
+        box b = mine.bounds;
+        box other = {__shfl_sync(WHOLE_WARP, b.x, lane), __shfl_sync(WHOLE_WARP, b.y, lane),
+                     __shfl_sync(WHOLE_WARP, b.w, lane), __shfl_sync(WHOLE_WARP, b.h, lane)};
+        if (mine.alive && lane < team_member() && mine.yields_to(other)) rivals |= 1U << lane;
+    }
+    return rivals;
+}
+
+/* The lanes that survive. */
+__device__ unsigned settle_warp(bool alive, unsigned rivals)
+{
+    unsigned kept = 0;
+    for (unsigned open = __ballot_sync(WHOLE_WARP, alive); open;) {
+        unsigned strongest = open & -open;
+        kept |= strongest;
+        open &= ~(strongest | __ballot_sync(WHOLE_WARP, rivals & strongest));
+    }
+    return kept;
+}
+
+/* Thins ranks[0 .. count), at most THREADS of them, and appends the survivors to kept[0 .. total).
+ * Returns the new total. `ranks` may lie further on in `kept`. */
+__device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, int count,
+                          const suppress_job &job)
+{
+    __shared__ __align__(16) box tile[THREADS];
+    __shared__ int warp_ends[WARPS];
+    int image = blockIdx.y, thread = threadIdx.x;
+    candidate mine = {{}, thread < count, job.is.rule, job.request->overlap};
+    slot_rank rank = mine.alive ? ranks[thread] : 0;
+    if (mine.alive) mine.bounds = rank_box(job.slots, image, rank);
+
+    for (int first = 0; first < total; first += THREADS) {
+        if (first + thread < total) tile[thread] = rank_box(job.slots, image, kept[first + thread]);
+        __syncthreads();
+        mine.face(tile, min(total - first, (int)THREADS));
+        __syncthreads();
+    }
+
+    unsigned rivals = warp_rivals(mine);
+    int added = 0;
+    for (int turn = 0; turn * WARP < count; turn++) {
+        if (thread / WARP == turn) {
+            unsigned lanes = settle_warp(mine.alive, rivals), own = 1U << team_member();
+            int at = added + __popc(lanes & (own - 1));
+            if (lanes & own) {
+                tile[at] = mine.bounds;
+                kept[total + at] = rank;
+            }
+            if (team_member() == 0) warp_ends[turn] = added + __popc(lanes);
+        }
+        __syncthreads();
+        if (thread / WARP > turn) mine.face(tile + added, warp_ends[turn] - added);
+        added = warp_ends[turn];
+    }
+    __syncthreads();
+    return total + added;
+}
+
+__global__ void __launch_bounds__(THREADS) suppress_lists(const __grid_constant__ suppress_job job)
+{
+    __shared__ slot_rank few[SHARED_RANKS];
+    await_previous_kernel();
+    size_t list = (size_t)blockIdx.y * gridDim.x + blockIdx.x;
+    slot_rank *all = job.ranks + list * job.slots.w;
+    int count = gather_ranks(all, few, job), total = 0;
+    slot_rank *ranks = count <= SHARED_RANKS ? few : all;
+    sort_ranks(ranks, count);
+    for (int first = 0; first < count; first += THREADS)
+        total = thin_ranks(all, total, ranks + first, min(count - first, (int)THREADS), job);
+    if (threadIdx.x == 0) job.counts[list] = total;
+}
+
+__device__ uint64_t block_total(const int *counts, size_t length)
+{
+    __shared__ unsigned long long total;
+    __syncthreads();
+    if (threadIdx.x == 0) total = 0;
+    unsigned long long mine = 0;
+    for (size_t i = threadIdx.x; i < length; i += THREADS) mine += counts[i];
+    for (int apart = WARP / 2; apart > 0; apart /= 2)
+        mine += __shfl_xor_sync(WHOLE_WARP, mine, apart);
+    __syncthreads();
+    if (team_member() == 0 && mine) atomicAdd(&total, mine);
+    __syncthreads();
+    return total;
+}
+
+__global__ void __launch_bounds__(THREADS) join_lists(const __grid_constant__ suppress_job job)
+{
+    await_previous_kernel();
+    int class_id = blockIdx.x, image = blockIdx.y;
+    size_t list = (size_t)image * gridDim.x + class_id;
+    int count = job.counts[list];
+    if (class_id == 0) {
+        int in_image = (int)block_total(job.counts + list, gridDim.x);
+        if (threadIdx.x == 0) job.reports[image].count = in_image;
+    }
+    if (count == 0) return;
+    uint64_t first = block_total(job.counts, list);
+    if (first + count > job.request->capacity) return;
+    const slot_rank *ranks = job.ranks + list * job.slots.w;
+    for (int i = threadIdx.x; i < count; i += THREADS)
+        job.request->list[first + i] = rank_detection(job.slots, image, class_id, ranks[i]);
+}
+
+} // namespace
+
+void gpu_detect_suppress(gpu_queue *q, const op &o)
+{
+    size_t lists = (size_t)o.in.n * o.suppress.classes;
+    suppress_job job = {o.suppress,
+                        o.in,
+                        static_cast<const uint8_t *>(o.other.data),
+                        static_cast<const suppress_request *>(o.table.data),
+                        static_cast<suppress_report *>(o.out.data),
+                        queue_scratch<slot_rank>(q, lists * o.in.w),
+                        queue_scratch<int>(q, lists)};
+    launch_shape shape = {{(unsigned)o.suppress.classes, (unsigned)o.in.n}, THREADS};
+    queue_launch(q, "suppress", suppress_lists, shape, job);
+    queue_launch(q, "join detections", join_lists, shape, job);
+}

@@ -1,0 +1,128 @@
+#include "layers/head.h"
+
+#include "base/text.h"
+
+#include <strings.h>
+
+static int own_anchor(const head_keys *k, int slot)
+{
+    return k->mask.count ? k->mask.items[slot] : slot;
+}
+
+static bool check_anchors(const layer_site *at, const head_keys *k, int slots, error *err)
+{
+    if (slots > HEAD_MAX_ANCHORS)
+        return cfg_fail(err, at->cfg, "mask", "mask has %d entries\n  fix: use %d or fewer", slots,
+                        HEAD_MAX_ANCHORS);
+    int pairs = k->anchors.count ? MIN(k->num, k->anchors.count / 2) : k->num;
+    for (int slot = 0; slot < slots; slot++)
+        if (own_anchor(k, slot) >= pairs)
+            return cfg_fail(err, at->cfg, k->mask.count ? "mask" : "num",
+                            "anchor %d has no pair, as num=%d and anchors has %d numbers\n"
+                            "  fix: list a width and a height for each anchor, set num to their "
+                            "count, and count mask entries from 0",
+                            own_anchor(k, slot), k->num, k->anchors.count);
+    return true;
+}
+
+static bool check_classes(const layer_site *at, const graph *g, int classes)
+{
+    if (!at->detector->classes || at->detector->classes == classes) return true;
+    const cfg_section *earlier = &at->sections[g->heads[g->head_count - 1].layer];
+    const cfg_entry *entry = cfg_find(earlier, "classes");
+    return cfg_fail(g->err, at->cfg, "classes",
+                    "has classes=%d, but the head before it has classes=%d (line %d)\n"
+                    "  fix: give all heads the same classes, and change the filters before each",
+                    classes, at->detector->classes, entry ? entry->line : earlier->line);
+}
+
+/* 0 if the key is absent or is no count. Its own layer reports that. */
+static int written_count(const cfg_section *section, const char *key)
+{
+    const cfg_entry *entry = cfg_find(section, key);
+    double number = 0;
+    bool sound = entry && text_to_number(entry->value, &number);
+    return sound && number >= 1 && number <= LAYER_MAX_CHANNELS ? (int)number : 0;
+}
+
+static int written_slots(const cfg_section *head)
+{
+    const cfg_entry *mask = cfg_find(head, "mask");
+    if (!mask) return written_count(head, "num");
+    int slots = 1;
+    for (const char *c = mask->value; *c && *c != '#'; c++) slots += *c == ',' && c[1];
+    return slots;
+}
+
+static void offer_filters(error *err, const cfg_entry *filters, int classes, int extra, int slots)
+{
+    error_append(err, "\n  fix: write filters=%lld on line %d, which is (%d+%d)x%d",
+                 (long long)(classes + extra) * slots, filters->line, classes, extra, slots);
+}
+
+/* Whoever changed `classes` has to mend every head, so this lists the later ones too. */
+static bool refuse_channels(const layer_site *at, const yolo_settings *s, error *err)
+{
+    int extra = yolo_entries(s) - s->classes;
+    cfg_fail(err, at->cfg, NULL, "needs %d channels for %d classes and %d anchors, but gets %d",
+             s->anchors * yolo_entries(s), s->classes, s->anchors, at->previous.c);
+    const cfg_entry *filters = at->index > 0 ? cfg_find(at->cfg - 1, "filters") : NULL;
+    if (filters)
+        offer_filters(err, filters, s->classes, extra, s->anchors);
+    else
+        error_append(err, "\n  fix: put a [convolutional] with that many filters before it");
+
+    for (const cfg_section *head = at->cfg + 1; head < at->sections + at->layer_count; head++) {
+        if (strcasecmp(head->name, at->cfg->name) != 0) continue;
+        int classes = written_count(head, "classes"), slots = written_slots(head);
+        int given = written_count(head - 1, "filters");
+        if (classes && slots && given && given != (long long)(classes + extra) * slots)
+            offer_filters(err, cfg_find(head - 1, "filters"), classes, extra, slots);
+    }
+    return false;
+}
+
+/* `grid` is the map in whose cells or pixels the cfg measures anchors. */
+static yolo_anchor read_anchor(const head_keys *k, int listed, tensor grid)
+{
+    float size[2];
+    for (int i = 0; i < 2; i++)
+        size[i] = 2 * listed + i < k->anchors.count ? k->anchors.items[2 * listed + i] : 0.5f;
+    return (yolo_anchor){size[0] / (float)grid.w, size[1] / (float)grid.h, listed};
+}
+
+static tensor build_table(graph *g, const head_keys *k, const yolo_settings *s, tensor grid,
+                          const float *class_weights)
+{
+    size_t anchors = (size_t)s->anchors + (size_t)s->listed_anchors;
+    size_t weight_bytes = class_weights ? (size_t)s->classes * sizeof(float) : 0;
+    size_t bytes = anchors * sizeof(yolo_anchor) + weight_bytes;
+    yolo_anchor *table = graph_alloc(g, 1, bytes);
+    if (!table) return (tensor){0};
+    for (int i = 0; i < s->anchors; i++) table[i] = read_anchor(k, own_anchor(k, i), grid);
+    for (int i = 0; i < s->listed_anchors; i++) table[s->anchors + i] = read_anchor(k, i, grid);
+    if (class_weights) memcpy(table + anchors, class_weights, weight_bytes);
+    return graph_constant(g, table, 1, bytes);
+}
+
+bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *k,
+                yolo_settings settings, const float *class_weights)
+{
+    tensor in = at->previous;
+    settings.classes = k->classes;
+    settings.anchors = k->mask.count ? k->mask.count : k->num;
+    settings.listed_anchors = k->num;
+    if (!check_anchors(at, k, settings.anchors, g->err) || !check_classes(at, g, k->classes))
+        return false;
+    if (in.c != settings.anchors * yolo_entries(&settings))
+        return refuse_channels(at, &settings, g->err);
+    *at->detector = (detector_traits){k->classes, k->max, k->jitter, k->resize, k->random};
+
+    tensor grid = settings.kind == HEAD_REGION ? in : at->image;
+    tensor table = build_table(g, k, &settings, grid, class_weights);
+    tensor outputs = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, g->images, in.h, in.w, in.c);
+    *out =
+        graph_add_head(g, (op){OP_YOLO, .out = outputs, .in = in, .table = table, .yolo = settings},
+                       (op){OP_YOLO_LOSS, .table = table, .state = g->state, .yolo = settings});
+    return true;
+}

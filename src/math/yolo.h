@@ -1,0 +1,166 @@
+/* Detection heads: from a head's inputs to its outputs, boxes and scores.
+ *
+ * A head looks at a grid of cells. A cell has a slot for each of the head's anchors, and a slot's
+ * entries are a box, an objectness and the classes. */
+#pragma once
+
+#include "math/box.h"
+#include "math/team.h"
+
+typedef enum {
+    HEAD_YOLO,     /* x, y, w, h */
+    HEAD_GAUSSIAN, /* each of those, followed by its uncertainty */
+    HEAD_REGION,   /* x, y, w, h, with the logistic left to the decoding */
+} head_kind;
+
+/* The fields have the names of their cfg keys. */
+typedef struct {
+    float ignore_thresh, truth_thresh, iou_thresh;
+    overlap_kind iou_thresh_kind, iou_loss;
+    float iou_normalizer, obj_normalizer, cls_normalizer, uc_normalizer, delta_normalizer;
+    float max_delta, label_smooth_eps;
+    bool mse; /* in place of iou_loss */
+    bool objectness_smooth, focal_loss;
+    bool reports_iou; /* the cost has 1 - IoU in place of the boxes' squared deltas */
+} yolo_training;
+
+typedef struct {
+    float thresh, coord_scale, object_scale, noobject_scale, class_scale;
+    int classfix;
+    int group_images; /* in one subdivision */
+    bool bias_match, rescore, focal_loss;
+} region_training;
+
+typedef struct {
+    head_kind kind;
+    int classes;
+    int anchors, listed_anchors; /* of this head, and of the network */
+    float scale_x_y;
+    float corner;    /* x and y give the point that is this share of the size past the centre */
+    bool new_coords; /* the inputs have been through the logistic already */
+    bool softmax;    /* over a region's classes */
+    suppression_rule suppression;
+    union {
+        yolo_training train;
+        region_training region;
+    };
+} yolo_settings;
+
+typedef struct {
+    float w, h; /* as fractions of the network's input */
+    int listed; /* its index among the network's anchors */
+} yolo_anchor;
+
+typedef struct {
+    yolo_settings is;
+    int columns, rows;
+    const yolo_anchor *anchors, *listed_anchors;
+    const float *class_weights; /* NULL without `counters_per_class` */
+} yolo_head;
+
+/* From one of a slot's x, y, w and h to the next. */
+MATH_FN int yolo_box_step(const yolo_settings *s)
+{
+    return s->kind == HEAD_GAUSSIAN ? 2 : 1;
+}
+
+/* The classes follow it. */
+MATH_FN int yolo_objectness_entry(const yolo_settings *s)
+{
+    return 4 * yolo_box_step(s);
+}
+
+MATH_FN int yolo_entries(const yolo_settings *s)
+{
+    return yolo_objectness_entry(s) + 1 + s->classes;
+}
+
+MATH_FN box yolo_box_entries(const yolo_settings *s, const float *slot)
+{
+    ptrdiff_t step = yolo_box_step(s);
+    box entries = {slot[0], slot[step], slot[2 * step], slot[3 * step]};
+    return entries;
+}
+
+MATH_FN float yolo_probability(const yolo_settings *s, float input)
+{
+    return s->new_coords ? input : sigmoid(input);
+}
+
+MATH_FN box yolo_box_outputs(const yolo_settings *s, box inputs)
+{
+    if (s->kind == HEAD_REGION) return inputs;
+    float shift = (s->scale_x_y - 1.0f) / 2;
+    inputs.x = s->scale_x_y * yolo_probability(s, inputs.x) - shift;
+    inputs.y = s->scale_x_y * yolo_probability(s, inputs.y) - shift;
+    return inputs;
+}
+
+MATH_FN void team_softmax(float *values, int count)
+{
+    float most = -INFINITY, total = 0.0f;
+    TEAM_FOR (i, count) most = MAX(most, values[i]);
+    most = team_max(most);
+    TEAM_FOR (i, count) {
+        values[i] = fast_exp(values[i] - most);
+        total += values[i];
+    }
+    total = team_sum(total);
+    TEAM_FOR (i, count) values[i] /= total;
+}
+
+/* A team turns a slot's inputs into its outputs, in place. */
+MATH_FN void yolo_activate_slot(const yolo_settings *s, float *slot)
+{
+    int objectness = yolo_objectness_entry(s);
+    float *classes = slot + objectness + 1;
+    if (team_member() == 0) {
+        box outputs = yolo_box_outputs(s, yolo_box_entries(s, slot));
+        slot[0] = outputs.x;
+        slot[yolo_box_step(s)] = outputs.y;
+        slot[objectness] = yolo_probability(s, slot[objectness]);
+        if (s->kind == HEAD_GAUSSIAN)
+            for (int i = 1; i < objectness; i += 2) slot[i] = sigmoid(slot[i]);
+    }
+    if (s->softmax) team_softmax(classes, s->classes);
+    if (s->kind != HEAD_REGION) {
+        TEAM_FOR (c, s->classes) classes[c] = yolo_probability(s, classes[c]);
+    }
+    team_sync();
+}
+
+MATH_FN void yolo_activate_cell(const yolo_settings *s, float *cell)
+{
+    for (int a = 0; a < s->anchors; a++, cell += yolo_entries(s)) yolo_activate_slot(s, cell);
+}
+
+/* Sizes stop far beyond any image, so that areas stay finite. */
+MATH_FN float yolo_decode_size(const yolo_settings *s, float output, float anchor)
+{
+    return clamp(anchor * (s->new_coords ? 4 * output * output : fast_exp(output)), 0.0f, 1e9f);
+}
+
+MATH_FN box yolo_decode_box(const yolo_head *head, int cell, int anchor, box outputs)
+{
+    const yolo_settings *s = &head->is;
+    if (s->kind == HEAD_REGION) {
+        outputs.x = sigmoid(outputs.x);
+        outputs.y = sigmoid(outputs.y);
+    }
+    int row = cell / head->columns, column = cell % head->columns;
+    box b = {((float)column + outputs.x) / (float)head->columns,
+             ((float)row + outputs.y) / (float)head->rows,
+             yolo_decode_size(s, outputs.w, head->anchors[anchor].w),
+             yolo_decode_size(s, outputs.h, head->anchors[anchor].h)};
+    b.x -= s->corner * b.w;
+    b.y -= s->corner * b.h;
+    return b;
+}
+
+/* What a slot's class outputs are multiplied by, to give their scores. */
+MATH_FN float yolo_confidence(const yolo_settings *s, const float *outputs)
+{
+    float objectness = outputs[yolo_objectness_entry(s)];
+    if (s->kind != HEAD_GAUSSIAN) return objectness;
+    return objectness * (1.0f - (outputs[1] + outputs[3] + outputs[5] + outputs[7]) / 4);
+}
