@@ -24,12 +24,17 @@ void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float 
 /* total[i] += partials[0][i] + ... + partials[parts - 1][i]; `count` is a multiple of PACK. */
 void gpu_add_partials(gpu_queue *q, float *total, const float *partials, int parts, size_t count);
 
+/* Shortens partials[sets][parts][count] to folded[sets][slices][count], with the same totals. */
+void gpu_fold_partials(gpu_queue *q, float *folded, const float *partials, int sets, int slices,
+                       int parts, size_t count);
+
 void gpu_activate(gpu_queue *q, const op &o);
 void gpu_activate_grad(gpu_queue *q, const op &o);
 void gpu_update(gpu_queue *q, const op &o);
 
-/* OP_POOL and its gradient. */
+/* OP_POOL and its gradient. The first hands large and overlapping windows to the second. */
 void gpu_pool(gpu_queue *q, const op &o);
+void gpu_pool_tiles(gpu_queue *q, const op &o);
 
 /* Returns false, having queued nothing, unless the op moves whole packs. */
 bool gpu_copy_packs(gpu_queue *q, const op &o);

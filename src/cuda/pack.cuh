@@ -91,6 +91,30 @@ __device__ __forceinline__ T *tensor_at(const tensor &t, size_t pixel, int chann
     return static_cast<T *>(t.data) + pixel * t.stride + channel;
 }
 
+/* Zeros if the operand is absent. */
+template <class T>
+__device__ __forceinline__ pack<T> pack_fetch_optional(const tensor &t, size_t pixel, int channel)
+{
+    return tensor_exists(t) ? pack_fetch(tensor_at<T>(t, pixel, channel)) : pack<T>{};
+}
+
+__device__ __forceinline__ void pack_add(pack<float> &total, const pack<float> &values)
+{
+#pragma unroll
+    for (int i = 0; i < PACK; i++) total.lane[i] += values.lane[i];
+}
+
+/* out = values + [addend], with zeros in the spare lanes. */
+template <class T>
+__device__ __forceinline__ void pack_store_result(const op &o, size_t pixel, int channel,
+                                                  pack<float> values)
+{
+    if (tensor_exists(o.addend))
+        pack_add(values, pack_load(tensor_at<T>(o.addend, pixel, channel)));
+    pack_clear_spare(values, o.out.c - channel);
+    pack_store(tensor_at<T>(o.out, pixel, channel), values);
+}
+
 /* Division of numbers below 2^31 by a constant, as a multiplication and a shift. */
 struct divisor {
     uint32_t value, multiplier, shift;
@@ -104,5 +128,12 @@ struct divisor {
     __device__ uint32_t quotient(uint32_t n) const
     {
         return (__umulhi(n, multiplier) + n) >> shift;
+    }
+    /* Leaves the quotient in `n` and returns the remainder. */
+    __device__ uint32_t split(uint32_t &n) const
+    {
+        uint32_t whole = n;
+        n = quotient(whole);
+        return whole - n * value;
     }
 };

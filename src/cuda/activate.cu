@@ -1,0 +1,186 @@
+/* Batch norm or a bias, and an activation, forward and backward. Every pass walks the map in strips
+ * (strips.cuh) and is bound by memory; Mish hides behind the loads.
+ *
+ * The gradient through batch statistics needs two sums over the whole group before its first
+ * result, so it takes two passes. The second starts where the first ended. */
+#include "cuda/activation.cuh"
+#include "cuda/ops.cuh"
+#include "cuda/strips.cuh"
+#include "cuda/totals.cuh"
+
+/* The activation's input is x * scale + shift. */
+struct affine {
+    pack<float> scale, shift;
+
+    __device__ __forceinline__ affine(const op &o, uint32_t group, int channel) : shift()
+    {
+        map_in_place(scale.lane, [](float) { return 1.0f; });
+        if (tensor_exists(o.stats)) {
+            scale = strip_constants(o.stats, group, STAT_SCALE, channel);
+            shift = strip_constants(o.stats, group, STAT_SHIFT, channel);
+        } else if (tensor_exists(o.bias)) {
+            shift = strip_constants(o.bias, 0, 0, channel);
+        }
+    }
+    __device__ __forceinline__ pack<float> operator()(pack<float> x) const
+    {
+#pragma unroll
+        for (int i = 0; i < PACK; i++) x.lane[i] = x.lane[i] * scale.lane[i] + shift.lane[i];
+        return x;
+    }
+};
+
+template <class T>
+static __global__ void __launch_bounds__(STRIP_THREADS)
+    activate_kernel(const __grid_constant__ op o, strip_walk walk)
+{
+    await_previous_kernel();
+    int channel = walk.channel();
+    if (channel >= walk.lanes) return;
+    affine normalise(o, walk.group(), channel);
+
+    auto fetch = [&](uint32_t pixel) {
+        return two_packs<T>{pack_fetch(tensor_at<T>(o.in, pixel, channel)),
+                            pack_fetch_optional<T>(o.addend, pixel, channel)};
+    };
+    walk.visit<STRIP_DEPTH<T>>(fetch, [&](uint32_t pixel, const two_packs<T> &raw) {
+        pack<float> y = normalise(pack_widen(raw.first));
+        replace_by_values(o.activation, y.lane);
+        if (tensor_exists(o.addend)) pack_add(y, pack_widen(raw.second));
+        pack_clear_spare(y, walk.channels - channel);
+        pack_store(tensor_at<T>(o.out, pixel, channel), y);
+    });
+}
+
+/* The rows of `corrections`: with g the gradient at the activation's input,
+ * dx = scale * g + slope * x + offset. */
+enum { CORRECTION_SLOPE, CORRECTION_OFFSET, CORRECTION_ROWS };
+
+/* SUMS leaves partial sums of g and g * (x - mean). STORES writes dx, with [corrections]. */
+template <class T, bool SUMS, bool STORES>
+static __global__ void __launch_bounds__(STRIP_THREADS, SUM_BLOCKS_PER_MULTIPROCESSOR)
+    activate_grad_kernel(const __grid_constant__ op o, strip_walk walk, float *partials,
+                         tensor corrections)
+{
+    await_previous_kernel();
+    int channel = walk.channel();
+    pack<float> sum = {}, moment = {};
+    if (channel < walk.lanes) {
+        affine normalise(o, walk.group(), channel);
+        pack<float> slope = {}, offset = {};
+        if (!SUMS && tensor_exists(corrections)) {
+            slope = strip_constants(corrections, walk.group(), CORRECTION_SLOPE, channel);
+            offset = strip_constants(corrections, walk.group(), CORRECTION_OFFSET, channel);
+        }
+
+        auto fetch = [&](uint32_t pixel) {
+            return two_packs<T>{pack_fetch_optional<T>(o.in, pixel, channel),
+                                pack_fetch(tensor_at<T>(o.grad, pixel, channel))};
+        };
+        walk.visit<STRIP_DEPTH<T>>(fetch, [&](uint32_t pixel, const two_packs<T> &raw) {
+            pack<float> x = pack_widen(raw.first), dy = pack_widen(raw.second);
+            pack<float> g = normalise(x), dx;
+            replace_by_slopes(o.activation, g.lane);
+#pragma unroll
+            for (int i = 0; i < PACK; i++) {
+                g.lane[i] *= dy.lane[i];
+                sum.lane[i] += g.lane[i];
+                moment.lane[i] += g.lane[i] * x.lane[i];
+                dx.lane[i] = normalise.scale.lane[i] * g.lane[i] +
+                             (slope.lane[i] * x.lane[i] + offset.lane[i]);
+            }
+            if constexpr (STORES) pack_store_result<T>(o, pixel, channel, dx);
+        });
+
+        if (!STORES && tensor_exists(o.stats)) {
+            pack<float> mean = strip_constants(o.stats, walk.group(), STAT_MEAN, channel);
+#pragma unroll
+            for (int i = 0; i < PACK; i++) moment.lane[i] -= mean.lane[i] * sum.lane[i];
+        }
+    }
+    if constexpr (SUMS) strip_store_sums(partials, walk, sum, moment);
+}
+
+static __global__ void __launch_bounds__(TOTAL_THREADS)
+    finish_grad_kernel(tensor corrections, tensor param_grad, tensor stats, const float *partials,
+                       int parts, float count)
+{
+    await_previous_kernel();
+    int channel = blockIdx.x * PACK + threadIdx.x;
+    bool normalised = tensor_exists(stats), learns = threadIdx.x < PACK && channel < param_grad.c;
+    float *bias_total = tensor_at<float>(param_grad, normalised ? NORM_BIAS : 0, channel);
+    float *scale_total = tensor_at<float>(param_grad, NORM_SCALE, channel);
+    float bias_gradient = learns ? *bias_total : 0.0f;
+    float scale_gradient = learns && normalised ? *scale_total : 0.0f;
+
+    /* Each group's statistics are fetched while the sums before them are still on their way. */
+    float rows[STAT_ROWS] = {};
+    auto fetch_stats = [&](int group) {
+#pragma unroll
+        for (int row = 0; row < STAT_ROWS; row++)
+            if (group < stats.n)
+                rows[row] = *tensor_at<float>(stats, group * STAT_ROWS + row, channel);
+    };
+    auto take = [&](int group, double sum, double centred_sum) {
+        bias_gradient += (float)sum;
+        if (!normalised) return;
+        norm_backward back = norm_differentiate(rows, 1, (float)sum, (float)centred_sum, count);
+        fetch_stats(group + 1);
+        scale_gradient += back.scale_gradient;
+        *tensor_at<float>(corrections, group * CORRECTION_ROWS + CORRECTION_SLOPE, channel) =
+            back.slope;
+        *tensor_at<float>(corrections, group * CORRECTION_ROWS + CORRECTION_OFFSET, channel) =
+            back.offset;
+    };
+    if (threadIdx.x < PACK) fetch_stats(0);
+    total_each_group(partials, max(stats.n, 1), parts, gridDim.x * PACK, take);
+
+    if (learns) *bias_total = bias_gradient;
+    if (learns && normalised) *scale_total = scale_gradient;
+}
+
+void gpu_activate(gpu_queue *q, const op &o)
+{
+    with_element_type(o.out.type, [&](auto element) {
+        using T = decltype(element);
+        auto [walk, shape] = strip_plan_map(o.out, MAX(o.stats.n, 1), SWEEP_DOWN, STRIP_DEPTH<T>);
+        queue_launch(q, "activate", activate_kernel<T>, shape, o, walk);
+    });
+}
+
+/* Takes the sums, and returns the corrections that they call for. */
+template <class T, bool STORES>
+static tensor sum_gradient(gpu_queue *q, const op &o)
+{
+    int groups = MAX(o.stats.n, 1);
+    auto [walk, shape] = strip_plan_sums(q->card, o.grad, groups, STRIP_DEPTH<T>);
+    int parts = (int)shape.grid.y;
+    float *partials = queue_scratch<float>(q, (size_t)groups * parts * 2 * walk.lanes);
+    queue_launch(q, "activate grad sums", activate_grad_kernel<T, true, STORES>, shape, o, walk,
+                 partials, tensor{});
+
+    tensor corrections = {nullptr, o.stats.n, 1, CORRECTION_ROWS, walk.channels, walk.lanes};
+    corrections.data = queue_scratch<float>(q, tensor_pixels(corrections) * walk.lanes);
+    queue_launch(q, "finish grad sums", finish_grad_kernel, {walk.lanes / PACK, TOTAL_THREADS},
+                 corrections, o.param_grad, o.stats, partials, parts, (float)walk.pixels);
+    return corrections;
+}
+
+void gpu_activate_grad(gpu_queue *q, const op &o)
+{
+    bool normalised = tensor_exists(o.stats), stores = tensor_exists(o.out);
+    bool sums = normalised || tensor_exists(o.param_grad);
+    with_element_type(o.grad.type, [&](auto element) {
+        using T = decltype(element);
+        if (sums && stores && !normalised) {
+            sum_gradient<T, true>(q, o);
+            return;
+        }
+        tensor corrections = sums ? sum_gradient<T, false>(q, o) : tensor{};
+        if (!stores) return;
+        auto [walk, shape] =
+            strip_plan_map(o.out, MAX(o.stats.n, 1), sums ? SWEEP_UP : SWEEP_DOWN, STRIP_DEPTH<T>);
+        queue_launch(q, "activate grad", activate_grad_kernel<T, false, true>, shape, o, walk,
+                     nullptr, corrections);
+    });
+}

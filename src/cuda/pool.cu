@@ -1,0 +1,303 @@
+/* Pooling whose windows a thread or a block can take whole. Each reads its input once and is bound
+ * by memory. Other windows go to pool_tiles.cu. */
+#include "cuda/ops.cuh"
+#include "cuda/pool_kinds.cuh"
+#include "cuda/strips.cuh"
+
+/* A thread's place on a map that is walked in strips, one pixel for each thread. */
+struct place {
+    int image, y, x;
+};
+
+struct map_shape {
+    divisor height, width;
+
+    __device__ place locate(uint32_t pixel) const
+    {
+        int x = (int)width.split(pixel), y = (int)height.split(pixel);
+        return {(int)pixel, y, x};
+    }
+};
+
+static __device__ __forceinline__ uint32_t pixel_at(const tensor &t, int image, int y, int x)
+{
+    return ((uint32_t)image * t.h + y) * t.w + x;
+}
+
+/* The SIDE x SIDE cells from the corner of one window, with those of the window in registers. */
+template <class T, class Kind, int SIDE>
+struct held_window {
+    pack<T> cells[SIDE * SIDE];
+    place corner;
+    uint32_t members; /* a bit for each cell that is in the window and in the image */
+
+    __device__ __forceinline__ held_window(const op &o, const tensor &map, place at, int channel)
+        : members(0)
+    {
+        const window &w = o.pool.window;
+        corner = {at.image, at.y * w.y.stride - w.y.padding, at.x * w.x.stride - w.x.padding};
+#pragma unroll
+        for (int i = 0; i < SIDE * SIDE; i++) {
+            bool member = covers(map, i, w.y.size, w.x.size);
+            bool needed = member && (Kind::NEEDS_CELLS || o.kind == OP_POOL);
+            cells[i] = needed ? pack_fetch(tensor_at<T>(o.in, pixel(map, i), channel)) : pack<T>{};
+            members |= (uint32_t)member << i;
+        }
+    }
+    __device__ __forceinline__ bool covers(const tensor &map, int i, int height, int width) const
+    {
+        return i / SIDE < height && (uint32_t)(corner.y + i / SIDE) < (uint32_t)map.h &&
+               i % SIDE < width && (uint32_t)(corner.x + i % SIDE) < (uint32_t)map.w;
+    }
+    __device__ __forceinline__ uint32_t pixel(const tensor &map, int i) const
+    {
+        return pixel_at(map, corner.image, corner.y + i / SIDE, corner.x + i % SIDE);
+    }
+    __device__ __forceinline__ auto cell(int i) const
+    {
+        pack<float> x = pack_widen(cells[i]);
+        return lanes_from<PACK>([&](int lane) { return Kind::cell(x.lane[lane], i); });
+    }
+    __device__ __forceinline__ auto fold() const
+    {
+        return pool_fold<Kind, PACK>([&](auto visit) {
+#pragma unroll
+            for (int i = 0; i < SIDE * SIDE; i++)
+                if (members >> i & 1) visit(cell(i));
+        });
+    }
+};
+
+/* For kernels whose loads for one pixel are enough to keep memory busy. */
+template <class Use>
+static __device__ __forceinline__ void visit_places(const strip_walk &walk, const map_shape &shape,
+                                                    Use use)
+{
+    if (walk.channel() >= walk.lanes) return;
+    walk.visit<1>([&](uint32_t pixel) { return shape.locate(pixel); }, use);
+}
+
+template <class T, class Kind, int SIDE>
+static __global__ void __launch_bounds__(STRIP_THREADS)
+    pool_kernel(const __grid_constant__ op o, strip_walk walk, map_shape windows)
+{
+    await_previous_kernel();
+    visit_places(walk, windows, [&](uint32_t pixel, place at) {
+        auto whole = held_window<T, Kind, SIDE>(o, o.in, at, walk.channel()).fold();
+        float factor = pool_factor(o, at.y, at.x);
+        pack<float> result;
+#pragma unroll
+        for (int i = 0; i < PACK; i++) result.lane[i] = factor * Kind::value(whole.lane[i]);
+        pack_store_result<T>(o, pixel, walk.channel(), result);
+    });
+}
+
+/* Windows that do not overlap. A thread owns the stride x stride cells from its window's corner,
+ * and `squares` has enough of those to cover the image, even where the windows stop short. */
+template <class T, class Kind, int SIDE>
+static __global__ void __launch_bounds__(STRIP_THREADS)
+    pool_grad_kernel(const __grid_constant__ op o, strip_walk walk, map_shape squares)
+{
+    await_previous_kernel();
+    int channel = walk.channel();
+    visit_places(walk, squares, [&](uint32_t, place at) {
+        bool is_window = at.y < o.grad.h && at.x < o.grad.w;
+        pack<T> raw = {};
+        if (is_window)
+            raw = pack_fetch(tensor_at<T>(o.grad, pixel_at(o.grad, at.image, at.y, at.x), channel));
+        held_window<T, Kind, SIDE> held(o, o.out, at, channel);
+        pack<T> addends[SIDE * SIDE];
+        const window &w = o.pool.window;
+#pragma unroll
+        for (int i = 0; i < SIDE * SIDE; i++)
+            if (held.covers(o.out, i, w.y.stride, w.x.stride))
+                addends[i] = pack_fetch_optional<T>(o.addend, held.pixel(o.out, i), channel);
+
+        auto whole = held.fold();
+        pack<float> dy = pack_widen(raw);
+        float factor = pool_factor(o, at.y, at.x);
+        auto messages = lanes_from<PACK>([&](int lane) {
+            return Kind::seed(whole.lane[lane], factor * dy.lane[lane], !o.pool.paper_gradient);
+        });
+#pragma unroll
+        for (int i = 0; i < SIDE * SIDE; i++) {
+            if (!held.covers(o.out, i, w.y.stride, w.x.stride)) continue;
+            pack<float> dx = pack_widen(addends[i]);
+            auto cell = held.cell(i);
+#pragma unroll
+            for (int lane = 0; lane < PACK; lane++) {
+                typename Kind::message m = {};
+                Kind::pull(m, cell.lane[lane], whole.lane[lane], messages.lane[lane]);
+                if (is_window && held.members >> i & 1) dx.lane[lane] += Kind::gradient(m);
+            }
+            pack_clear_spare(dx, walk.channels - channel);
+            pack_store(tensor_at<T>(o.out, held.pixel(o.out, i), channel), dx);
+        }
+    });
+}
+
+/* The gradient of large sums that do not overlap: each cell copies that of its one window. */
+template <class T>
+static __global__ void __launch_bounds__(STRIP_THREADS)
+    spread_kernel(const __grid_constant__ op o, strip_walk walk, map_shape cells, map_shape strides)
+{
+    await_previous_kernel();
+    int channel = walk.channel();
+    if (channel >= walk.lanes) return;
+    struct source {
+        two_packs<T> packs;
+        float factor;
+    };
+    auto fetch = [&](uint32_t pixel) {
+        const window &w = o.pool.window;
+        place at = cells.locate(pixel);
+        uint32_t y = at.y + w.y.padding, x = at.x + w.x.padding;
+        int row = (int)strides.height.split(y), column = (int)strides.width.split(x);
+        source from = {{{}, pack_fetch_optional<T>(o.addend, pixel, channel)}, 0.0f};
+        if (row < w.y.size && column < w.x.size && y < o.grad.h && x < o.grad.w) {
+            from.packs.first =
+                pack_fetch(tensor_at<T>(o.grad, pixel_at(o.grad, at.image, y, x), channel));
+            from.factor = pool_factor(o, y, x);
+        }
+        return from;
+    };
+    walk.visit<STRIP_DEPTH<T>>(fetch, [&](uint32_t pixel, const source &from) {
+        pack<float> dy = pack_widen(from.packs.first), dx = pack_widen(from.packs.second);
+#pragma unroll
+        for (int i = 0; i < PACK; i++) dx.lane[i] += from.factor * dy.lane[i];
+        pack_clear_spare(dx, walk.channels - channel);
+        pack_store(tensor_at<T>(o.out, pixel, channel), dx);
+    });
+}
+
+/* The sum of each whole image. A block takes a strip of one image; the image is the group. */
+template <class T>
+static __global__ void __launch_bounds__(STRIP_THREADS)
+    image_sum_kernel(const __grid_constant__ op o, strip_walk walk)
+{
+    __shared__ pack<float> staged[STRIP_THREADS];
+    await_previous_kernel();
+    int channel = walk.channel();
+    pack<float> sum = {};
+    auto fetch = [&](uint32_t pixel) { return pack_fetch(tensor_at<T>(o.in, pixel, channel)); };
+    auto add = [&](uint32_t, const pack<T> &raw) { pack_add(sum, pack_widen(raw)); };
+    if (channel < walk.lanes) walk.visit<2 * STRIP_DEPTH<T>>(fetch, add);
+
+    pack<float> *mine = &staged[threadIdx.y * blockDim.x + threadIdx.x];
+    for (uint32_t half = blockDim.y / 2; half > 0; half /= 2) {
+        if (threadIdx.y >= half && threadIdx.y < 2 * half) *mine = sum;
+        __syncthreads();
+        if (threadIdx.y < half) pack_add(sum, mine[half * blockDim.x]);
+    }
+    if (threadIdx.y > 0 || channel >= walk.lanes) return;
+    float factor = pool_factor(o, 0, 0);
+#pragma unroll
+    for (int i = 0; i < PACK; i++) sum.lane[i] *= factor;
+    pack_store_result<T>(o, walk.group(), channel, sum);
+}
+
+static bool is_sum(const op &o)
+{
+    return o.pool.kind == POOL_SUM || o.pool.kind == POOL_AVERAGE;
+}
+
+static map_shape shape_of(const tensor &t)
+{
+    return {divisor(t.h), divisor(t.w)};
+}
+
+/* The most images that the grid's z can count. */
+enum { MAX_GRID_DEPTH = 65535 };
+
+static void sum_images(gpu_queue *q, const op &o)
+{
+    /* Strips narrow to one sector while that helps to fill the GPU. */
+    int packs = DIVIDE_UP(o.in.c, PACK), width = 32;
+    while (width > 2 &&
+           (width >= 2 * packs || DIVIDE_UP(packs, width) * o.in.n < 4 * q->card.multiprocessors))
+        width /= 2;
+    strip_walk walk = {o.in.c, packs * PACK, (uint32_t)(o.in.h * o.in.w), SWEEP_DOWN};
+    launch_shape shape = {dim3(DIVIDE_UP(packs, width), 1, o.in.n),
+                          dim3(width, STRIP_THREADS / width)};
+    with_element_type(o.in.type, [&](auto element) {
+        queue_launch(q, "pool images", image_sum_kernel<decltype(element)>, shape, o, walk);
+    });
+}
+
+template <int SIDE>
+static void pool_small_windows(gpu_queue *q, const op &o)
+{
+    strip_launch plan = strip_plan_map(o.out, 1, SWEEP_DOWN, 1);
+    with_pooling(o, [&](auto element, auto kind) {
+        queue_launch(q, "pool", pool_kernel<decltype(element), decltype(kind), SIDE>, plan.shape, o,
+                     plan.walk, shape_of(o.out));
+    });
+}
+
+static void pool_forward(gpu_queue *q, const op &o)
+{
+    const window &w = o.pool.window;
+    bool whole_image = o.out.h == 1 && o.out.w == 1 &&
+                       cells_of_window(w.y, 0, o.in.h).count() == o.in.h &&
+                       cells_of_window(w.x, 0, o.in.w).count() == o.in.w;
+    int side = MAX(w.y.size, w.x.size);
+    if (side <= 2)
+        pool_small_windows<2>(q, o);
+    else if (side <= 3)
+        pool_small_windows<3>(q, o);
+    else if (whole_image && is_sum(o) && o.in.n <= MAX_GRID_DEPTH)
+        sum_images(q, o);
+    else
+        gpu_pool_tiles(q, o);
+}
+
+static void pool_grad_squares(gpu_queue *q, const op &o)
+{
+    const window &w = o.pool.window;
+    tensor squares = o.out;
+    squares.h = DIVIDE_UP(o.out.h + w.y.padding, w.y.stride);
+    squares.w = DIVIDE_UP(o.out.w + w.x.padding, w.x.stride);
+    strip_launch plan = strip_plan_map(squares, 1, SWEEP_DOWN, 1);
+    with_pooling(o, [&](auto element, auto kind) {
+        queue_launch(q, "pool grad", pool_grad_kernel<decltype(element), decltype(kind), 2>,
+                     plan.shape, o, plan.walk, shape_of(squares));
+    });
+}
+
+static void spread(gpu_queue *q, const op &o)
+{
+    map_shape strides = {divisor(o.pool.window.y.stride), divisor(o.pool.window.x.stride)};
+    with_element_type(o.out.type, [&](auto element) {
+        using T = decltype(element);
+        auto [walk, shape] = strip_plan_map(o.out, 1, SWEEP_DOWN, STRIP_DEPTH<T>);
+        queue_launch(q, "pool spread", spread_kernel<T>, shape, o, walk, shape_of(o.out), strides);
+    });
+}
+
+/* A lone window overlaps nothing, whatever its stride. */
+static void widen_lone_stride(window_axis *axis, int windows)
+{
+    if (windows == 1) axis->stride = axis->size;
+}
+
+static void pool_backward(gpu_queue *q, op o)
+{
+    window &w = o.pool.window;
+    widen_lone_stride(&w.y, o.grad.h);
+    widen_lone_stride(&w.x, o.grad.w);
+    bool apart = w.y.size <= w.y.stride && w.x.size <= w.x.stride;
+    if (apart && w.y.stride <= 2 && w.x.stride <= 2)
+        pool_grad_squares(q, o);
+    else if (apart && is_sum(o))
+        spread(q, o);
+    else
+        gpu_pool_tiles(q, o);
+}
+
+void gpu_pool(gpu_queue *q, const op &o)
+{
+    if (o.kind == OP_POOL)
+        pool_forward(q, o);
+    else
+        pool_backward(q, o);
+}
