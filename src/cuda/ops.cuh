@@ -46,3 +46,6 @@ void gpu_sample(gpu_queue *q, const op &o);
 
 /* Every op of op_detect.h. */
 void gpu_detect(gpu_queue *q, const op &o);
+
+/* Every op of portable/portable.h. */
+void gpu_portable(gpu_queue *q, const op &o);

@@ -15,6 +15,22 @@ typedef struct {
     float lane[PACK];
 } float_pack;
 
+MATH_FN size_t image_area(const tensor *t)
+{
+    return (size_t)t->h * (size_t)t->w;
+}
+
+typedef struct {
+    uint32_t image, cell;
+} pixel_place;
+
+MATH_FN pixel_place pixel_locate(const tensor *t, size_t pixel)
+{
+    uint32_t area = (uint32_t)image_area(t);
+    pixel_place place = {(uint32_t)pixel / area, (uint32_t)pixel % area};
+    return place;
+}
+
 MATH_FN size_t element_index(const tensor *t, size_t pixel, int channel)
 {
     return pixel * (size_t)t->stride + (size_t)channel;
@@ -48,6 +64,18 @@ MATH_FN float_pack float_pack_of(float value)
     float_pack p;
     for (int i = 0; i < PACK; i++) p.lane[i] = value;
     return p;
+}
+
+MATH_FN float_pack float_pack_plus(float_pack a, float_pack b)
+{
+    for (int i = 0; i < PACK; i++) a.lane[i] += b.lane[i];
+    return a;
+}
+
+MATH_FN float_pack float_pack_times(float_pack a, float_pack b)
+{
+    for (int i = 0; i < PACK; i++) a.lane[i] *= b.lane[i];
+    return a;
 }
 
 #ifdef __CUDACC__

@@ -27,10 +27,8 @@ MATH_FN work_shape work_by_packs(const op *o)
 /* out = values + [addend], for the pack of a work_by_packs item. */
 MATH_FN void work_finish_pack(const op *o, work_item item, float_pack values)
 {
-    if (tensor_exists(o->addend)) {
-        float_pack addend = float_pack_load(&o->addend, item.row, item.across * PACK);
-        for (int i = 0; i < PACK; i++) values.lane[i] += addend.lane[i];
-    }
+    if (tensor_exists(o->addend))
+        values = float_pack_plus(values, float_pack_load(&o->addend, item.row, item.across * PACK));
     float_pack_store(&o->out, item.row, item.across * PACK, values);
 }
 

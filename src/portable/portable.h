@@ -1,0 +1,24 @@
+/* The light and rare ops, written once for both back ends. To add one, write the function of its
+ * work item (see item.h) and give it a row here. A back end may have a faster kernel besides. */
+#pragma once
+
+#include "portable/move.h"
+#include "portable/multiply.h"
+#include "portable/softmax.h"
+
+/* ROW(kind, the function that gives its work_shape, the function of one item) */
+#define PORTABLE_OPS(ROW)                                                                          \
+    ROW(OP_COPY, work_by_packs, copy_item)                                                         \
+    ROW(OP_MULTIPLY, work_by_packs, multiply_item)                                                 \
+    ROW(OP_MULTIPLY_GRAD, work_by_summed_packs, multiply_grad_item)                                \
+    ROW(OP_GATHER, work_by_packs, gather_item)                                                     \
+    ROW(OP_DROPOUT, work_by_packs, dropout_item)                                                   \
+    ROW(OP_SHARE, work_by_lanes, share_item)                                                       \
+    ROW(OP_SHARE_GRAD, work_by_lanes, share_grad_item)                                             \
+    ROW(OP_SOFTMAX, work_by_runs, softmax_item)                                                    \
+    ROW(OP_SOFTMAX_GRAD, work_by_runs, softmax_grad_item)                                          \
+    ROW(OP_SOFTMAX_LOSS, work_by_images, softmax_loss_item)                                        \
+    ROW(OP_FROM_PLANAR, work_by_packs, from_planar_item)                                           \
+    ROW(OP_TO_PLANAR, work_by_input_packs, to_planar_item)                                         \
+    ROW(OP_CONVERT, work_by_packs, convert_item)                                                   \
+    ROW(OP_ROLLING_STATS, work_by_norm_lanes, rolling_stats_item)
