@@ -6,7 +6,10 @@
 #include "base/threads.h"
 #include "graph/op.h"
 
+typedef struct cpu_kernels cpu_kernels;
+
 typedef struct {
+    const cpu_kernels *kernels;
     thread_pool *pool;
     int threads;
     bool dry_run; /* the op's tensors have no data */
@@ -25,6 +28,10 @@ static inline float *cpu_at(const tensor *t, size_t pixel, int channel)
 {
     return (float *)t->data + pixel * (size_t)t->stride + channel;
 }
+
+void cpu_conv(cpu_queue *q, const op *o);
+void cpu_conv_data_grad(cpu_queue *q, const op *o);
+void cpu_conv_weight_grad(cpu_queue *q, const op *o);
 
 void cpu_sample(cpu_queue *q, const op *o);
 

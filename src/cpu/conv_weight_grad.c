@@ -1,0 +1,103 @@
+/* OP_CONV_WEIGHT_GRAD, as a sweep (see sweep.h) whose products run over the positions. The blocks
+ * are shared among slabs, each with sums of its own, which are then added in order. The cut depends
+ * on the shape alone, and so does the result. */
+#include "cpu/sweep.h"
+
+enum {
+    BLOCK_FLOATS = 4096, /* a block's panel of the gradient stays in the first-level cache */
+    TASK_COLUMNS = 128,
+    TASKS = 64,
+    SLAB_MIN_BLOCKS = 4,
+    SUMS_MAX_FLOATS = 2 << 20,
+    TOTAL_ROWS = 16,
+};
+
+typedef struct {
+    const op *o;
+    sweep s;
+    int slabs;
+    size_t panel_floats;
+    float *sums;   /* [slab][panel][depth, in whole tiles][its width] */
+    float *packed; /* [thread][position][width] */
+} weight_grad_job;
+
+static float *slab_sums(const weight_grad_job *job, int slab, int index)
+{
+    return job->sums + ((size_t)slab * job->s.panels + index) * job->panel_floats;
+}
+
+static void sum_slab(void *context, size_t task, int thread)
+{
+    static const float zeros[PANEL_MAX_LANES];
+    const weight_grad_job *job = context;
+    const sweep *s = &job->s;
+    int slab = (int)task / s->splits, split = (int)task % s->splits;
+    int first_panel = split * s->task_panels;
+    int first_block = (int)((int64_t)s->blocks * slab / job->slabs);
+    int end_block = (int)((int64_t)s->blocks * (slab + 1) / job->slabs);
+    float *packed = job->packed + s->table_size * s->panel_width * thread;
+    for (int b = first_block; b < end_block; b++) {
+        sweep_block block = sweep_load_block(s, b, split, thread);
+        for (int i = first_panel; i < MIN(first_panel + s->task_panels, s->panels); i++) {
+            panel p = sweep_panel(s, i);
+            sweep_pack_panel(s, packed, &p, s->target, block.target_pixels[0], block.positions);
+            s->kernels->multiply(&(product){
+                .sums = slab_sums(job, slab, i),
+                .start = b == first_block ? zeros : slab_sums(job, slab, i),
+                .start_pitch = b == first_block ? 0 : (size_t)p.width,
+                .a = block.source + (p.source_channel - block.first_channel),
+                .b = packed,
+                .row_offsets = s->tap_offsets,
+                .step_offsets = block.position_offsets,
+                .rows = s->depth,
+                .depth = block.positions,
+                .width = p.width,
+                .by_lane = s->depthwise,
+            });
+        }
+    }
+}
+
+static void add_slabs(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const weight_grad_job *job = context;
+    const sweep *s = &job->s;
+    size_t first = task * TOTAL_ROWS;
+    int rows = MIN(TOTAL_ROWS, s->depth - (int)first);
+    for (int index = 0; index < s->panels; index++) {
+        panel p = sweep_panel(s, index);
+        float *total = slab_sums(job, 0, index) + first * p.width;
+        for (int slab = 1; slab < job->slabs; slab++) {
+            const float *sums = slab_sums(job, slab, index) + first * p.width;
+            for (int i = 0; i < rows * p.width; i++) total[i] += sums[i];
+        }
+        for (int r = 0; r < rows; r++, total += p.width) {
+            float *out = cpu_at(&job->o->out, first + r, p.target_channel);
+            for (int j = 0; j < p.count; j++) out[j] += total[j];
+        }
+    }
+}
+
+void cpu_conv_weight_grad(cpu_queue *q, const op *o)
+{
+    weight_grad_job job = {.o = o};
+    sweep *s = &job.s;
+    *s = (sweep){
+        .source = &o->in,
+        .target = &o->grad,
+        .y = sweep_forward_axis(o->conv.window.y, o->grad.h),
+        .x = sweep_forward_axis(o->conv.window.x, o->grad.w),
+    };
+    sweep_set_channels(s, q, o->conv.groups);
+    sweep_cut(s, q, MAX(BLOCK_FLOATS / s->panel_width, 128), TASK_COLUMNS / s->panel_width);
+
+    job.panel_floats = ROUND_UP((size_t)s->depth, PRODUCT_ROWS) * s->panel_width;
+    size_t slab_floats = job.panel_floats * s->panels;
+    int most = MIN(s->blocks / SLAB_MIN_BLOCKS, (int)(SUMS_MAX_FLOATS / slab_floats));
+    job.slabs = MAX(MIN(DIVIDE_UP(TASKS, s->splits), most), 1);
+    job.sums = cpu_scratch(q, job.slabs * slab_floats, sizeof(float));
+    job.packed = cpu_scratch(q, s->table_size * s->panel_width * q->threads, sizeof(float));
+    cpu_for(q, (size_t)job.slabs * s->splits, sum_slab, &job);
+    cpu_for(q, DIVIDE_UP((size_t)s->depth, TOTAL_ROWS), add_slabs, &job);
+}

@@ -1,0 +1,53 @@
+/* OP_MOMENTS: one read of the tensor, bound by memory. */
+#pragma once
+
+#include "cpu/kernels/slabs.h"
+
+/* A strip is summed relative to its first pixel, so that a large mean does not drown the spread. */
+KERNEL void moments_of_slab(void *context, size_t slab, int thread)
+{
+    (void)thread;
+    const slab_job *job = context;
+    const size_t stride = (size_t)job->o->in.stride;
+    for (strip s = strip_first(job, slab); s.count; strip_next(job, &s)) {
+        const float *in = strip_in(&s, &job->o->in);
+        vec pivot = VEC_AT(in), sum = {0}, squares = {0};
+        for (int p = 0; p < s.count; p++, in += stride) {
+            vec d = VEC_AT(in) - pivot;
+            sum += d;
+            squares += d * d;
+        }
+        double *sums = s.sums + s.channel;
+        for (int i = 0; i < VEC; i++) {
+            double pivots = (double)pivot[i] * s.count;
+            sums[i] += pivots + sum[i];
+            sums[job->lanes + i] += squares[i] + pivot[i] * (pivots + 2.0 * sum[i]);
+        }
+    }
+}
+
+KERNEL void observe_pack(void *context, size_t pack, int thread)
+{
+    (void)thread;
+    const slab_job *job = context;
+    const op *o = job->o;
+    const size_t pitch = (size_t)o->stats.stride;
+    const int channel = (int)pack * PACK;
+    for (int group = 0; group < job->groups; group++) {
+        pack_sums total = slabs_total(job, group, channel);
+        float *stats = cpu_at(&o->stats, (size_t)group * STAT_ROWS, channel);
+        for (int row = 0; row < STAT_ROWS; row++)
+            memset(stats + row * pitch, 0, PACK * sizeof *stats);
+        for (int i = 0; i < MIN(PACK, o->in.c - channel); i++)
+            norm_observe(stats + i, cpu_at(&o->norm, 0, channel + i), pitch, total.first[i],
+                         total.second[i], (double)job->group_pixels);
+    }
+}
+
+static void moments(cpu_queue *q, const op *o)
+{
+    slab_job job = slabs_cut(o, &o->in);
+    slabs_reserve_sums(q, &job);
+    cpu_for(q, slabs_count(&job), moments_of_slab, &job);
+    cpu_for(q, (size_t)job.lanes / PACK, observe_pack, &job);
+}
