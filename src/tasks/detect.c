@@ -1,0 +1,234 @@
+#include "tasks/detect.h"
+
+#include "data/fit.h"
+#include "data/stage.h"
+#include "net/devices.h"
+#include "net/plan.h"
+
+#include <stdlib.h>
+
+/* Room for an image's detections at first. The lists grow when a run finds more. */
+enum { USUAL_DETECTIONS = 1024 };
+
+struct detector {
+    net *net;
+    detector_request request;
+    plan *plan;
+    detect_ports ports;
+    image_stage stage;
+    detection *on_device, *on_host;
+    size_t capacity;
+};
+
+static bool is_detection_head(const graph_head *head)
+{
+    return head->outputs.kind == OP_YOLO;
+}
+
+static int64_t count_slots(const op *head)
+{
+    return (int64_t)head->in.h * head->in.w * head->yolo.anchors;
+}
+
+bool detect_extend(graph *g, void *ports)
+{
+    detect_ports *p = ports;
+    int64_t total = 0;
+    suppress_settings suppress = {0};
+    for (const graph_head *head = g->heads; head < g->heads + g->head_count; head++) {
+        if (!is_detection_head(head)) continue;
+        total += count_slots(&head->outputs);
+        suppress = (suppress_settings){head->outputs.yolo.classes, head->outputs.yolo.suppression};
+    }
+    if (total * suppress.classes > INT_MAX)
+        return error_set(g->err,
+                         "the heads give more than %d scores for an image\n"
+                         "  fix: lower the width and height",
+                         INT_MAX);
+
+    p->decode = graph_records(g, HOME_FEED, 1, sizeof(decode_request));
+    p->suppress = graph_record(g, HOME_FEED, sizeof(suppress_request));
+    p->reports = graph_records(g, HOME_RESULT, 1, sizeof(suppress_report));
+    tensor slots =
+        graph_records(g, HOME_WORKSPACE, (int)total, slot_record_bytes(suppress.classes));
+    tensor states = graph_records(g, HOME_WORKSPACE, (int)total, 1);
+    int first_slot = 0;
+    for (const graph_head *head = g->heads; head < g->heads + g->head_count; head++) {
+        if (!is_detection_head(head)) continue;
+        const op *o = &head->outputs;
+        g->layer = head->layer;
+        graph_add(g, (op){OP_DECODE, .out = slots, .report = states, .in = o->in,
+                          .other = p->decode, .table = o->table, .decode = {o->yolo, first_slot}});
+        first_slot += (int)count_slots(o);
+    }
+    g->layer = -1;
+    graph_add(g, (op){OP_SUPPRESS, .out = p->reports, .in = slots, .other = states,
+                      .table = p->suppress, .suppress = suppress});
+    return !g->failed;
+}
+
+bool detector_check(const net *n, error *err)
+{
+    return n->detector.classes > 0 || error_set(err,
+                                                "%s: has no [yolo] head, so it finds no boxes\n"
+                                                "  fix: give the cfg of a detector",
+                                                n->path);
+}
+
+static bool open_plan(detector *d, dtype type, error *err)
+{
+    plan_request request = {
+        .type = type,
+        .width = d->net->settings.width,
+        .height = d->net->settings.height,
+        .batch = d->request.batch,
+        .extend = detect_extend,
+        .context = &d->ports,
+    };
+    plan *opened = plan_open(d->net, &request, err);
+    if (!opened) return false;
+    plan_close(d->plan);
+    d->plan = opened;
+    d->request.type = type;
+    return true;
+}
+
+static void release_lists(detector *d)
+{
+    d->net->device->release(d->net->device, d->on_device);
+    free(d->on_host);
+    d->on_device = d->on_host = NULL;
+    d->capacity = 0;
+}
+
+static bool reserve_lists(detector *d, size_t capacity, error *err)
+{
+    release_lists(d);
+    d->on_device = d->net->device->alloc(d->net->device, capacity * sizeof(detection), err);
+    d->on_host = malloc(capacity * sizeof(detection));
+    if (d->on_device && d->on_host) {
+        d->capacity = capacity;
+        return true;
+    }
+    error_set(err, "%s: no memory for %zu detections\n  fix: raise the threshold", d->net->path,
+              capacity);
+    err->out_of_memory = true;
+    return false;
+}
+
+detector *detector_open(net *n, const detector_request *request, error *err)
+{
+    if (!detector_check(n, err)) return NULL;
+    detector *d = malloc(sizeof *d);
+    if (!d) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    *d = (detector){.net = n, .request = *request, .stage.device = n->device};
+    if (open_plan(d, request->type, err) &&
+        reserve_lists(d, (size_t)request->batch * USUAL_DETECTIONS, err))
+        return d;
+    detector_close(d);
+    return NULL;
+}
+
+void detector_close(detector *d)
+{
+    if (!d) return;
+    plan_close(d->plan);
+    image_stage_free(&d->stage);
+    release_lists(d);
+    free(d);
+}
+
+/* A short batch is filled up with its first image, in which nothing is looked for. */
+static const suppress_report *run_plan(detector *d, const image *images, int count,
+                                       detect_limits limits, error *err)
+{
+    const net_settings *s = &d->net->settings;
+    sample *samples = plan_feed(d->plan, plan_get_ports(d->plan)->input);
+    decode_request *requests = plan_feed(d->plan, d->ports.decode);
+    for (int i = 0; i < d->request.batch; i++) {
+        const image *im = &images[i < count ? i : 0];
+        fit_frame frame = fit_find_frame(im, s->width, s->height, d->request.letter_box);
+        samples[i] = fit_sample(im, s->width, s->height, d->request.letter_box);
+        requests[i] = (decode_request){i < count ? limits.threshold : INFINITY, frame.left,
+                                       frame.top, frame.width, frame.height};
+    }
+    *(suppress_request *)plan_feed(d->plan, d->ports.suppress) =
+        (suppress_request){d->on_device, d->capacity, limits.overlap};
+    if (!plan_submit(d->plan, err) || !plan_collect(d->plan, err)) return NULL;
+    return plan_result(d->plan, d->ports.reports);
+}
+
+static bool widen(detector *d, error *err)
+{
+    if (d->request.type != DTYPE_F16)
+        return error_set(err,
+                         "%s: the network's outputs are not finite in %s, so it gives no boxes\n"
+                         "  fix: check that the weights belong to this cfg, and that their "
+                         "training did not diverge",
+                         d->net->path, dtype_name(d->request.type));
+    error_warn(err, "%s: the network overflows fp16, so it runs in fp32 from here on",
+               d->net->path);
+    return open_plan(d, DTYPE_F32, err);
+}
+
+static bool fetch_lists(detector *d, detection_list *found, const suppress_report *reports,
+                        int count, error *err)
+{
+    size_t total = 0;
+    for (int i = 0; i < count; i++) {
+        found[i] = (detection_list){d->on_host + total, reports[i].count};
+        total += (size_t)reports[i].count;
+    }
+    return total == 0 ||
+           device_read(d->net->device, d->on_host, d->on_device, total * sizeof(detection), err);
+}
+
+bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
+                  detect_limits limits, error *err)
+{
+    for (;;) {
+        const suppress_report *reports = run_plan(d, on_device, count, limits, err);
+        if (!reports) return false;
+        size_t total = 0;
+        bool finite = true;
+        for (int i = 0; i < count; i++) {
+            total += (size_t)reports[i].count;
+            finite &= !reports[i].not_finite;
+        }
+        if (finite && total <= d->capacity) return fetch_lists(d, found, reports, count, err);
+        if (!(finite ? reserve_lists(d, total + total / 2, err) : widen(d, err))) return false;
+    }
+}
+
+bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,
+                      error *err)
+{
+    image on_device;
+    return image_stage_put(&d->stage, &on_device, im, 1, err) &&
+           detector_run(d, found, &on_device, 1, limits, err);
+}
+
+static int compare_by_box(const void *first, const void *second)
+{
+    const detection *a = first, *b = second;
+    float a_left = a->bounds.x - a->bounds.w / 2, b_left = b->bounds.x - b->bounds.w / 2;
+    if (a_left != b_left) return a_left < b_left ? -1 : 1;
+    return a->slot != b->slot ? a->slot - b->slot : a->class_id - b->class_id;
+}
+
+void detections_order_by_box(detection_list list)
+{
+    detection *items = list.items;
+    qsort(items, (size_t)list.count, sizeof *items, compare_by_box);
+    for (int first = 0, end = 0; first < list.count; first = end) {
+        int best = first;
+        for (; end < list.count && items[end].slot == items[first].slot; end++)
+            if (items[end].score > items[best].score) best = end;
+        detection leader = items[best];
+        memmove(&items[first + 1], &items[first], (size_t)(best - first) * sizeof *items);
+        items[first] = leader;
+    }
+}

@@ -1,0 +1,62 @@
+/* Finding objects in images: resizing, the network, decoding and suppression, all on the device. */
+#pragma once
+
+#include "data/image.h"
+#include "net/net.h"
+
+typedef struct detector detector;
+
+typedef struct {
+    dtype type;
+    int batch; /* the most images in one run */
+    bool letter_box;
+} detector_request;
+
+/* Fails unless the network has a detection head. */
+bool detector_check(const net *n, error *err);
+
+/* `n` is loaded, and must outlive the detector. */
+detector *detector_open(net *n, const detector_request *request, error *err);
+void detector_close(detector *d); /* takes NULL */
+
+typedef struct {
+    float threshold; /* that a score must exceed */
+    float overlap;   /* by more than which a box suppresses a weaker one of its class */
+} detect_limits;
+
+/* What Darknet's commands suppress at. */
+#define DETECT_OVERLAP 0.45f
+
+/* By class, then by falling score. Boxes are fractions of the image, and may overhang it. */
+typedef struct {
+    detection *items;
+    int count;
+} detection_list;
+
+/* Fills a list for each image. The lists are the caller's to reorder, and last until the next run.
+ * If the network overflows fp16, the detector warns, runs it again in fp32, and stays in that. */
+bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
+                  detect_limits limits, error *err);
+
+/* The same for one image in the host's memory. */
+bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,
+                      error *err);
+
+/* Sorts by left edge. The classes of one box come together, the best first and the rest by id. */
+void detections_order_by_box(detection_list list);
+
+/* In such an order, whether item i is the first of its box. */
+static inline bool detection_starts_box(detection_list list, int i)
+{
+    return i == 0 || list.items[i].slot != list.items[i - 1].slot;
+}
+
+/* The feeds and the result of the ops that detect_extend adds. */
+typedef struct {
+    tensor decode;   /* a decode_request for each image */
+    tensor suppress; /* one suppress_request */
+    tensor reports;  /* a suppress_report for each image */
+} detect_ports;
+
+/* For plan_request.extend, with a detect_ports as its context. */
+bool detect_extend(graph *g, void *ports);

@@ -1,0 +1,44 @@
+/* Average precision, from detections and truths, by Darknet's rules. A detection's only possible
+ * match is the truth of its class that it overlaps most, and the strongest to claim a truth has it.
+ * Equal scores count together, so the result does not depend on the order of the images. */
+#pragma once
+
+#include "data/dataset.h"
+#include "tasks/detect.h"
+
+typedef struct {
+    float iou;       /* that a detection must exceed to match a truth */
+    int points;      /* on the recall axis, 2 or more; 0 for the exact area under the curve */
+    float threshold; /* for the counts alone */
+} score_rule;
+
+#define SCORE_RULE_AT(overlap) ((score_rule){.iou = (overlap), .threshold = 0.25f})
+
+typedef struct {
+    double average_precision; /* from 0 to 1 */
+    int64_t detections, truths;
+    /* Of the detections that score above the threshold. */
+    int64_t true_positives, false_positives;
+    double iou_sum; /* over the true positives */
+} class_score;
+
+typedef struct {
+    score_rule rule;
+    class_score all; /* the mean of the classes' average precisions, and the sums of the rest */
+    const class_score *classes; /* lasts until the next measurement */
+    int class_count;
+} score;
+
+/* The detections of many images, kept so that any rule can judge them. It lives in the arena. */
+typedef struct ranking ranking;
+
+ranking *ranking_create(arena *a, int classes, error *err);
+
+/* `difficult` has the boxes that count neither way when they are found, or is NULL. */
+bool ranking_add(ranking *r, detection_list found, const dataset_item *truth,
+                 const dataset_item *difficult, error *err);
+
+/* After the last image, and before measuring. */
+bool ranking_finish(ranking *r, error *err);
+
+score ranking_measure(ranking *r, score_rule rule);

@@ -1,0 +1,113 @@
+#include "tasks/score.h"
+
+#include "data/cache.h"
+
+enum { MOST_IMAGES = 128 }; /* in a batch */
+
+static const detect_limits SCORING_LIMITS = {.threshold = 0.005f, .overlap = DETECT_OVERLAP};
+
+struct scorer {
+    arena memory, run_memory;
+    const net *net;
+    const dataset *set;
+    const dataset_item **difficult; /* by image; each may be NULL */
+    detector *detector;
+    int batch;
+    image_cache *images;
+    ranking *ranking;
+};
+
+/* Equal batches, large enough to fill a GPU or small enough for a CPU's cache. */
+static int choose_batch(const net *n, int images)
+{
+    int64_t pixels = n->device->is_gpu ? 6 << 20 : 1 << 18;
+    int64_t most = pixels / ((int64_t)n->settings.width * n->settings.height);
+    int batches = DIVIDE_UP(images, (int)MIN(MAX(most, 1), MOST_IMAGES));
+    return DIVIDE_UP(images, batches);
+}
+
+static bool open_detector(scorer *s, net *n, dtype type, error *err)
+{
+    for (s->batch = choose_batch(n, MAX(s->set->count, 1));; s->batch /= 2) {
+        detector_request request = {type, s->batch, n->settings.letter_box};
+        s->detector = detector_open(n, &request, err);
+        if (s->detector || !err->out_of_memory || s->batch == 1) return s->detector != NULL;
+    }
+}
+
+/* Caching drops the unreadable images, so the rest are paired with their difficult boxes after. */
+static bool cache_images(scorer *s, dataset *set, const scorer_request *request, error *err)
+{
+    const dataset *difficult = request->difficult;
+    if (difficult && difficult->count != set->count)
+        return error_set(err,
+                         "%s: lists %d images, but %s lists %d\n"
+                         "  fix: give the difficult boxes a line for each image, in the same order",
+                         difficult->path, difficult->count, set->path, set->count);
+    int *lines = ARENA_NEW(&s->memory, int, set->count, err);
+    s->difficult = ARENA_NEW(&s->memory, const dataset_item *, set->count, err);
+    if (!lines || !s->difficult) return false;
+    for (int i = 0; i < set->count; i++) lines[i] = set->items[i].line;
+
+    cache_request cache = {.channels = s->net->settings.channels,
+                           .device_share = request->device_share,
+                           .host_share = request->host_share};
+    s->images = image_cache_open(s->net->device, set, &cache, err);
+    for (int i = 0, listed = 0; s->images && difficult && i < set->count; i++) {
+        while (lines[listed] != set->items[i].line) listed++;
+        s->difficult[i] = &difficult->items[listed++];
+    }
+    return s->images != NULL;
+}
+
+scorer *scorer_open(net *n, dataset *set, const scorer_request *request, error *err)
+{
+    arena memory = {0};
+    scorer *s = ARENA_NEW(&memory, scorer, 1, err);
+    if (!s) return NULL;
+    *s = (scorer){.memory = memory, .net = n, .set = set};
+    if (open_detector(s, n, request->type, err) && cache_images(s, set, request, err)) return s;
+    scorer_close(s);
+    return NULL;
+}
+
+void scorer_close(scorer *s)
+{
+    if (!s) return;
+    detector_close(s->detector);
+    image_cache_close(s->images);
+    arena_free(&s->run_memory);
+    arena memory = s->memory; /* `s` is in it */
+    arena_free(&memory);
+}
+
+static bool run_batch(scorer *s, int first, int count, error *err)
+{
+    int indices[MOST_IMAGES];
+    image on_device[MOST_IMAGES];
+    detection_list found[MOST_IMAGES];
+    for (int i = 0; i < MOST_IMAGES; i++) indices[i] = first + i;
+    if (!image_cache_fetch(s->images, on_device, indices, count, err) ||
+        !detector_run(s->detector, found, on_device, count, SCORING_LIMITS, err))
+        return false;
+    for (int i = 0; i < count; i++)
+        if (!ranking_add(s->ranking, found[i], &s->set->items[first + i], s->difficult[first + i],
+                         err))
+            return false;
+    return true;
+}
+
+bool scorer_run(scorer *s, error *err)
+{
+    arena_free(&s->run_memory);
+    s->ranking = ranking_create(&s->run_memory, s->net->detector.classes, err);
+    if (!s->ranking) return false;
+    for (int first = 0; first < s->set->count; first += s->batch)
+        if (!run_batch(s, first, MIN(s->batch, s->set->count - first), err)) return false;
+    return ranking_finish(s->ranking, err);
+}
+
+score scorer_measure(scorer *s, score_rule rule)
+{
+    return ranking_measure(s->ranking, rule);
+}
