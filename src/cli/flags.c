@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 64, NEAR_MISS = 2, HELP_COLUMN = 24 };
+enum { LONGEST_NAME = 64, HELP_COLUMN = 24 };
 
 /* Word processors turn a hyphen into one of U+2010 to U+2015. */
 static bool starts_with_long_dash(const char *word)
@@ -96,7 +96,7 @@ static bool parse_number(const flag *f, void *values, const char *text, error *e
 static bool refuse_unknown(const char *word, flag_match nearest, error *err)
 {
     error_set(err, "'%s' is not an option of this command\n  fix: ", word);
-    if (nearest.distance > NEAR_MISS) return error_append(err, "see the list with --help");
+    if (nearest.distance > TEXT_NEAR_MISS) return error_append(err, "see the list with --help");
     return error_append(err, "write %s%s", nearest.flag->name,
                         starts_with_long_dash(word) ? ", with a plain hyphen" : "");
 }

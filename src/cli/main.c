@@ -10,7 +10,7 @@
 
 /* In the order of the help. */
 static const command *const commands[] = {
-    NULL,
+    &detect_command, &eval_command, &detector_test_command, &detector_map_command, NULL,
 };
 
 typedef struct {
@@ -65,8 +65,7 @@ static void print_overview(FILE *to)
         fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
     fputs("\noptions of every command (darknet COMMAND --help lists its own):\n", to);
     flags_print_help(to, shared_flags);
-    if (commands[0])
-        fprintf(to, "\nexample:\n  darknet %s %s\n", commands[0]->name, commands[0]->example);
+    fprintf(to, "\nexample:\n  darknet %s %s\n", commands[0]->name, commands[0]->example);
 }
 
 static void print_command_help(const command *c)
@@ -103,7 +102,6 @@ static bool is_group(const char *word)
 
 static const command *find_command(word_list words, error *err)
 {
-    enum { NEAR_MISS = 2 };
     const command *nearest = NULL;
     char name[256], meant[sizeof name];
     snprintf(meant, sizeof meant, "%s", words.items[0]);
@@ -115,9 +113,10 @@ static const command *find_command(word_list words, error *err)
         if (distance >= least || !*name || (name_length(*c) == 1 && is_group(name))) continue;
         least = distance;
         nearest = *c;
-        if (distance <= NEAR_MISS || is_group(words.items[0])) memcpy(meant, name, sizeof name);
+        if (distance <= TEXT_NEAR_MISS || is_group(words.items[0]))
+            memcpy(meant, name, sizeof name);
     }
-    if (least <= NEAR_MISS)
+    if (least <= TEXT_NEAR_MISS)
         error_set(err, "'%s' is not a command\n  fix: write darknet %s", meant, nearest->name);
     else
         error_set(err, "'%s' is not a command\n  fix: see the list with darknet --help", meant);

@@ -7,7 +7,8 @@ static const struct {
     const char *extension, *role;
 } known_files[] = {
     {".cfg", "CFG"},    {".weights", "WEIGHTS"}, {".data", "DATA"}, {".jpg", "IMAGE"},
-    {".jpeg", "IMAGE"}, {".png", "IMAGE"},       {".bmp", "IMAGE"},
+    {".jpeg", "IMAGE"}, {".png", "IMAGE"},       {".bmp", "IMAGE"}, {".ppm", "IMAGE"},
+    {".pgm", "IMAGE"},  {".webp", "IMAGE"},      {".tif", "IMAGE"}, {".tiff", "IMAGE"},
 };
 
 /* One word of a usage line, such as CFG or [IMAGE...]. */
@@ -26,8 +27,7 @@ static slot next_slot(const char **usage)
     return s;
 }
 
-/* The role that the file's extension stands for, or NULL. */
-static const char *apparent_role(const char *path)
+const char *operand_apparent_role(const char *path)
 {
     const char *dot = strrchr(path, '.');
     for (int i = 0; dot && i < COUNT_OF(known_files); i++)
@@ -41,7 +41,7 @@ static bool fits_usage(const char *usage, word_list given, error *err)
     for (int i = 0; i < given.count; i++) {
         if (!s.repeats && !*usage) return error_set(err, "'%s' is one too many", given.items[i]);
         if (!s.repeats) s = next_slot(&usage);
-        const char *role = apparent_role(given.items[i]);
+        const char *role = operand_apparent_role(given.items[i]);
         if (role && strcmp(role, s.role) != 0)
             return error_set(err, "'%s' looks like %s, but stands where %s belongs", given.items[i],
                              role, s.role);

@@ -4,3 +4,6 @@
 #include "cli/command.h"
 
 bool operands_check(const command *c, word_list given, error *err);
+
+/* CFG, WEIGHTS, DATA or IMAGE, by the file's extension; or NULL. */
+const char *operand_apparent_role(const char *path);

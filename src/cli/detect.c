@@ -1,0 +1,123 @@
+/* darknet detect, and Darknet's spelling of it, darknet detector test. */
+#include "base/file.h"
+#include "cli/darknet_flags.h"
+#include "cli/detect_images.h"
+#include "data/data_file.h"
+#include "data/paths.h"
+
+#include <stdlib.h>
+
+/* clang-format off */
+#define SHARED_FLAGS \
+    FLAG_TEXT("--output", "FOLDER", detect_options, output, \
+              .help = "where pictures go (default: predictions.jpg, or predictions/ for several)"), \
+    FLAG_SWITCH("--no-pictures", detect_options, no_pictures, .help = "draw nothing"), \
+    FLAG_SWITCH("--letter-box", detect_options, letter_box, \
+                .help = "keep the images' proportions, whatever the cfg says"), \
+    FLAG_SWITCH("--save-labels", detect_options, save_labels, \
+                .help = "write a label file for each image that has none"), \
+    FLAG_SWITCH("--replace-labels", detect_options, replace_labels, \
+                .help = "with --save-labels, replace those that exist too"), \
+    DARKNET_IDLE_FLAGS
+/* clang-format on */
+
+static const flag detect_flags[] = {
+    FLAG_FLOAT("--thresh", detect_options, threshold, .alias = "--threshold", .fallback = 0.24,
+               FLAG_RANGE(0, 1), .help = "the score that a box must exceed"),
+    FLAG_TEXT("--json", "FILE", detect_options, json, .alias = "-out",
+              .help = "write the boxes there too; - for standard output"),
+    FLAG_TEXT("--names", "FILE", detect_options, names, .help = "the classes' names, one a line"),
+    FLAG_TEXT("--data", "FILE", detect_options, data,
+              .help = "a .data file with the names (default: data= in [net])"),
+    SHARED_FLAGS,
+    FLAG_IGNORED("-ext_output", NULL),
+    {0},
+};
+
+static const flag test_flags[] = {
+    FLAG_FLOAT("-thresh", detect_options, threshold, .fallback = 0.25, FLAG_RANGE(0, 1),
+               .help = "the score that a box must exceed"),
+    FLAG_SWITCH("-ext_output", detect_options, print_boxes, .help = "print each box, in pixels"),
+    FLAG_TEXT("-out", "FILE", detect_options, json, .alias = "--json",
+              .help = "write the boxes there as JSON"),
+    SHARED_FLAGS,
+    FLAG_IGNORED("-iou_thresh", "X"),
+    {0},
+};
+
+static const char **names_in_data(arena *a, const char *path, const net *n, error *err)
+{
+    data_file data;
+    if (!data_file_read(&data, a, path, err)) return NULL;
+    return data_file_names(&data, a, n->detector.classes, n->path, err);
+}
+
+static const char **find_names(arena *a, const detect_options *o, const net *n, error *err)
+{
+    static const char darknet_default[] = "cfg/coco.data";
+    if (o->names) return names_read(a, o->names, n->detector.classes, n->path, err);
+    if (o->data) return names_in_data(a, o->data, n, err);
+    const char **names = NULL;
+    if (n->settings.data) {
+        /* A model is often copied without its data set. */
+        const char *path = path_resolve(a, n->settings.data, NULL, n->path, err);
+        if (!path || file_exists(path)) return path ? names_in_data(a, path, n, err) : NULL;
+        error_warn(err,
+                   "%s: there is no file %s, so the classes are numbered\n  fix: give --names FILE",
+                   n->path, path);
+    } else if (file_exists(darknet_default)) {
+        names = names_in_data(a, darknet_default, n, &(error){0});
+    }
+    return names ? names : names_read(a, NULL, n->detector.classes, n->path, err);
+}
+
+/* `operands` are the cfg, the weights and the images. */
+static int run_on(const invocation *call, word_list operands, const detect_options *o, error *err)
+{
+    model m;
+    int status = EXIT_FAILURE;
+    if (model_open_detector(&m, operands.items[0], err)) {
+        const char **names = find_names(call->memory, o, m.net, err);
+        if (names && model_load(&m, operands.items[1], call->device, call->precision, err))
+            status = detect_images(&m, names, (word_list){operands.items + 2, operands.count - 2},
+                                   o, err);
+    }
+    model_close(&m);
+    return status;
+}
+
+static int run_detect(const invocation *call, error *err)
+{
+    detect_options options = *(const detect_options *)call->options;
+    options.print_boxes = true;
+    return run_on(call, (word_list){call->operands, call->operand_count}, &options, err);
+}
+
+static int run_test(const invocation *call, error *err)
+{
+    detect_options options = *(const detect_options *)call->options;
+    options.data = call->operands[0];
+    options.as_darknet = true;
+    return run_on(call, (word_list){call->operands + 1, call->operand_count - 1}, &options, err);
+}
+
+const command detect_command = {
+    .name = "detect",
+    .operands = "CFG WEIGHTS [IMAGE...]",
+    .summary = "Find and draw objects in images, folders of them, or paths on standard input.",
+    .example = "yolov4-tiny.cfg yolov4-tiny.weights dog.jpg --names coco.names --json dog.json",
+    .flags = detect_flags,
+    .options_size = sizeof(detect_options),
+    .run = run_detect,
+};
+
+const command detector_test_command = {
+    .name = "detector test",
+    .operands = "DATA CFG WEIGHTS [IMAGE...]",
+    .summary = "detect, with Darknet's arguments and output.",
+    .example =
+        "coco.data yolov4-tiny.cfg yolov4-tiny.weights -ext_output -out boxes.json < list.txt",
+    .flags = test_flags,
+    .options_size = sizeof(detect_options),
+    .run = run_test,
+};

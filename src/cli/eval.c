@@ -1,0 +1,172 @@
+/* darknet eval, and Darknet's spelling of it, darknet detector map. */
+#include "cli/command.h"
+#include "cli/darknet_flags.h"
+#include "cli/score_report.h"
+#include "data/data_file.h"
+#include "tasks/model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct {
+    const char *data;
+    score_rule rule; /* its iou is negative for both of the usual ones */
+} eval_options;
+
+#define POINTS_FLAG(spelling)                                                                      \
+    FLAG_INT(spelling, eval_options, rule.points, FLAG_RANGE(0, 100000),                           \
+             .help = "recall points: 11 for VOC 2007, 101 for COCO (default: the exact area)")
+
+static const flag eval_flags[] = {
+    FLAG_TEXT("--data", "FILE", eval_options, data,
+              .help = "the .data file whose valid= is scored (default: data= in [net])"),
+    FLAG_FLOAT("--iou", eval_options, rule.iou, .alias = "-iou_thresh", .fallback = -1,
+               FLAG_RANGE(0, 1),
+               .help = "the overlap that a match must exceed (default: 0.5 and 0.75)"),
+    POINTS_FLAG("--points"),
+    {0},
+};
+
+static const flag map_flags[] = {
+    FLAG_FLOAT("-iou_thresh", eval_options, rule.iou, .alias = "--iou", .fallback = 0.5,
+               FLAG_RANGE(0, 1), .help = "the overlap that a match must exceed"),
+    FLAG_FLOAT("-thresh", eval_options, rule.threshold, .fallback = 0.25, FLAG_RANGE(0, 1),
+               .help = "the score above which TP and FP are counted"),
+    POINTS_FLAG("-points"),
+    DARKNET_IDLE_FLAGS,
+    FLAG_IGNORED("-ext_output", NULL),
+    FLAG_IGNORED("-letter_box", NULL), /* as in Darknet, only the cfg's letter_box counts here */
+    {0},
+};
+
+typedef struct {
+    model model;
+    const char **names;
+    dataset set, difficult;
+    scorer *scorer;
+    arena *memory;
+} evaluation;
+
+static bool read_sets(evaluation *e, const char *data_path, error *err)
+{
+    const net *n = e->model.net;
+    int classes = n->detector.classes;
+    data_file data;
+    if (!data_file_choose(&data, e->memory, data_path, n->settings.data, n->path, err))
+        return false;
+    e->names = data_file_names(&data, e->memory, classes, n->path, err);
+    const char *list = e->names ? data_file_scoring_list(&data, err) : NULL;
+    return list && dataset_read(&e->set, e->memory, list, data.section.path, classes, err) &&
+           (!data.difficult || dataset_read(&e->difficult, e->memory, data.difficult,
+                                            data.section.path, classes, err));
+}
+
+/* `files` are the cfg and the weights. */
+static bool evaluate(evaluation *e, const invocation *call, char *const *files,
+                     const char *data_path, error *err)
+{
+    const eval_options *o = call->options;
+    if (o->rule.points == 1)
+        return error_set(
+            err, "one recall point is no curve\n  fix: give 2 or more, or 0 for the exact area");
+    if (!model_open_detector(&e->model, files[0], err) || !read_sets(e, data_path, err) ||
+        !model_load(&e->model, files[1], call->device, call->precision, err))
+        return false;
+    scorer_request request = {e->model.type, .device_share = 0.25f, .host_share = 0.25f,
+                              .difficult = e->difficult.items ? &e->difficult : NULL};
+    e->scorer = scorer_open(e->model.net, &e->set, &request, err);
+    return e->scorer && scorer_run(e->scorer, err);
+}
+
+static int conclude(evaluation *e, bool done)
+{
+    scorer_close(e->scorer);
+    model_close(&e->model);
+    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void print_coverage(const dataset *set, int64_t boxes)
+{
+    printf("on %d", set->count);
+    if (set->count != set->listed) printf(" of %d", set->listed);
+    printf(" image%s with %" PRId64 " box%s\n", set->listed == 1 ? "" : "s", boxes,
+           boxes == 1 ? "" : "es");
+}
+
+enum { MOST_RULES = 2 };
+
+static void print_table(const evaluation *e, const score *scores, int count)
+{
+    printf("class  boxes");
+    for (int r = 0; r < count; r++) printf("    AP%-2.4g", 100 * scores[r].rule.iou);
+    printf("  name\n");
+    int absent = 0;
+    for (int c = 0; c < scores->class_count; c++) {
+        absent += scores->classes[c].truths == 0;
+        printf("%5d %6" PRId64, c, scores->classes[c].truths);
+        for (int r = 0; r < count; r++) printf("  %6.4f", scores[r].classes[c].average_precision);
+        printf("  ");
+        cli_print_text(stdout, e->names[c]);
+        putchar('\n');
+    }
+    if (absent) printf("Classes with no boxes count as 0, as in Darknet: there are %d.\n", absent);
+    for (int r = 0; r < count; r++)
+        printf("mAP%.4g %.4f  ", 100 * scores[r].rule.iou, scores[r].all.average_precision);
+    print_coverage(&e->set, scores->all.truths);
+}
+
+/* A score that outlives the scorer's next call. */
+static bool keep_score(score *kept, evaluation *e, score_rule rule, error *err)
+{
+    *kept = scorer_measure(e->scorer, rule);
+    class_score *classes = ARENA_NEW(e->memory, class_score, kept->class_count, err);
+    if (!classes) return false;
+    kept->classes = memcpy(classes, kept->classes, (size_t)kept->class_count * sizeof *classes);
+    return true;
+}
+
+static int run_eval(const invocation *call, error *err)
+{
+    const eval_options *o = call->options;
+    evaluation e = {.memory = call->memory};
+    bool done = evaluate(&e, call, call->operands, o->data, err);
+    const float overlaps[MOST_RULES] = {o->rule.iou < 0 ? 0.5f : o->rule.iou, 0.75f};
+    int count = o->rule.iou < 0 ? 2 : 1;
+    score scores[MOST_RULES];
+    for (int r = 0; done && r < count; r++)
+        done = keep_score(&scores[r], &e, (score_rule){overlaps[r], .points = o->rule.points}, err);
+    if (done) print_table(&e, scores, count);
+    return conclude(&e, done);
+}
+
+static int run_map(const invocation *call, error *err)
+{
+    const eval_options *o = call->options;
+    evaluation e = {.memory = call->memory};
+    if (!evaluate(&e, call, call->operands + 1, call->operands[0], err)) return conclude(&e, false);
+    score s = scorer_measure(e.scorer, o->rule);
+    score_report_darknet(&s, e.names);
+    printf(" measured ");
+    print_coverage(&e.set, s.all.truths);
+    return conclude(&e, true);
+}
+
+const command eval_command = {
+    .name = "eval",
+    .operands = "CFG WEIGHTS",
+    .summary = "Score a detector on labelled images: AP for each class, and mAP.",
+    .example = "yolov4-tiny.cfg yolov4-tiny.weights --data coco.data",
+    .flags = eval_flags,
+    .options_size = sizeof(eval_options),
+    .run = run_eval,
+};
+
+const command detector_map_command = {
+    .name = "detector map",
+    .operands = "DATA CFG WEIGHTS",
+    .summary = "eval, with Darknet's arguments and output.",
+    .example = "coco.data yolov4-tiny.cfg yolov4-tiny.weights -iou_thresh 0.75",
+    .flags = map_flags,
+    .options_size = sizeof(eval_options),
+    .run = run_map,
+};
