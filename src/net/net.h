@@ -57,5 +57,9 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
 /* The bytes of a weights file, after all queued work. Fails if a value is not finite. */
 void *net_serialize(const net *n, arena *a, size_t *size, error *err);
 
+/* The same from a host copy of HOME_VALUES. This uses no device, so any thread may call it. */
+void *net_serialize_values(const net *n, float *values, uint64_t seen, arena *a, size_t *size,
+                           error *err);
+
 /* net_serialize and file_write. */
 bool net_save(const net *n, const char *weights_path, error *err);

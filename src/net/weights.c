@@ -280,24 +280,27 @@ static bool store_arrays(float *stored, float *values, const file_layout *layout
     return true;
 }
 
+void *net_serialize_values(const net *n, float *values, uint64_t seen, arena *a, size_t *size,
+                           error *err)
+{
+    const size_t header = VERSION_BYTES + sizeof seen;
+    file_layout layout;
+    if (!list_arrays(&layout, a, n, false, err)) return NULL;
+    *size = header + layout.floats * sizeof(float);
+    char *bytes = arena_alloc(a, *size, 1, err);
+    if (!bytes) return NULL;
+    memcpy(bytes, WRITTEN_VERSION, VERSION_BYTES);
+    memcpy(bytes + VERSION_BYTES, &seen, sizeof seen);
+    return store_arrays((float *)(bytes + header), values, &layout, n, err) ? bytes : NULL;
+}
+
 void *net_serialize(const net *n, arena *a, size_t *size, error *err)
 {
-    const size_t header = VERSION_BYTES + sizeof n->seen;
     arena scratch = {0};
-    file_layout layout;
-    char *bytes = NULL;
     float *values = ARENA_NEW(&scratch, float, n->params.floats, err);
-    if (values && list_arrays(&layout, &scratch, n, false, err) &&
-        device_read(n->device, values, n->homes[HOME_VALUES], n->params.floats * sizeof(float),
-                    err)) {
-        *size = header + layout.floats * sizeof(float);
-        bytes = arena_alloc(a, *size, 1, err);
-    }
-    if (bytes) {
-        memcpy(bytes, WRITTEN_VERSION, VERSION_BYTES);
-        memcpy(bytes + VERSION_BYTES, &n->seen, sizeof n->seen);
-        if (!store_arrays((float *)(bytes + header), values, &layout, n, err)) bytes = NULL;
-    }
+    bool read = values && device_read(n->device, values, n->homes[HOME_VALUES],
+                                      n->params.floats * sizeof(float), err);
+    void *bytes = read ? net_serialize_values(n, values, n->seen, a, size, err) : NULL;
     arena_free(&scratch);
     return bytes;
 }

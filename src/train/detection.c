@@ -1,0 +1,144 @@
+#include "train/detection.h"
+
+#include "data/batch.h"
+
+typedef struct {
+    train_task task;
+    arena memory;
+    net *net;
+    dataset training, validation;
+    batch_source source;
+    scorer *scorer;
+    score_rule rule;
+    const char *metric_name;
+} detection_task;
+
+static bool check_settings(const net *n, error *err)
+{
+    const net_settings *s = &n->settings;
+    const cfg_section *section = &n->cfg.sections[0];
+    if (n->detector.classes == 0)
+        return error_set(err,
+                         "%s: has no [yolo] layer, and only detectors can be trained\n"
+                         "  fix: use a detector's cfg",
+                         n->path);
+    const struct {
+        const char *key;
+        bool set;
+    } unsupported[] = {
+        {"ema_alpha", s->ema_alpha != 0},
+        {"mixup", s->mixup && !s->mosaic}, /* in Darknet too, mosaic overrides it */
+        {"blur", s->blur != 0},
+        {"gaussian_noise", s->gaussian_noise != 0},
+    };
+    for (int i = 0; i < COUNT_OF(unsupported); i++)
+        if (unsupported[i].set)
+            return cfg_fail(err, section, unsupported[i].key,
+                            "%s is not supported in training\n  fix: delete this line",
+                            unsupported[i].key);
+    if (s->angle != 0 || s->cutmix) {
+        const char *key = s->cutmix ? "cutmix" : "angle";
+        error_warn(err, "%s:%d: %s has no effect on a detector, here or in Darknet", n->path,
+                   cfg_find(section, key)->line, key);
+    }
+    return true;
+}
+
+static bool read_sets(detection_task *t, const data_file *data, bool scored, error *err)
+{
+    int classes = t->net->detector.classes;
+    const char *data_path = data->section.path, *list = data_file_training_list(data, err);
+    if (!list || !dataset_read(&t->training, &t->memory, list, data_path, classes, err))
+        return false;
+    int most = dataset_most_boxes(&t->training), limit = t->net->detector.max_boxes;
+    if (limit > 0 && most > limit)
+        error_warn(err, "%s: has images with up to %d boxes, but max=%d in %s leaves out the rest",
+                   list, most, limit, t->net->path);
+    if (!scored) return true;
+    list = data_file_scoring_list(data, err);
+    return list && dataset_read(&t->validation, &t->memory, list, data_path, classes, err);
+}
+
+/* Validation images are needed far less often, so they take a share of what the others leave. */
+static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
+{
+    enum { ROOM_TO_ZOOM = 2 };
+    detection_task *t = (detection_task *)task;
+    cache_request keep = {.channels = t->net->settings.channels,
+                          .min_width = ROOM_TO_ZOOM * largest.width,
+                          .min_height = ROOM_TO_ZOOM * largest.height,
+                          .device_share = 0.6f,
+                          .host_share = 0.5f};
+    t->source.images = image_cache_open(t->net->device, &t->training, &keep, err);
+    if (!t->source.images) return false;
+    if (t->validation.count) {
+        scorer_request scoring = {.type = scoring_type, .device_share = 0.3f, .host_share = 0.3f};
+        t->scorer = scorer_open(t->net, &t->validation, &scoring, err);
+        if (!t->scorer) return false;
+    }
+    task->training_images = t->training.count;
+    task->validation_images = t->validation.count;
+    return true;
+}
+
+static bool feed(train_task *task, plan *p, input_size size, int64_t step, uint64_t seed,
+                 error *err)
+{
+    batch_source source = ((detection_task *)task)->source;
+    source.seed = seed;
+    const plan_ports *ports = plan_get_ports(p);
+    return batch_draw(plan_feed(p, ports->input), plan_feed(p, ports->truth), task->max_boxes,
+                      &source, step, size.width, size.height, err);
+}
+
+score detection_task_score(train_task *task)
+{
+    detection_task *t = (detection_task *)task;
+    return scorer_measure(t->scorer, t->rule);
+}
+
+static bool validate(train_task *task, train_score *result, error *err)
+{
+    detection_task *t = (detection_task *)task;
+    if (!scorer_run(t->scorer, err)) return false;
+    double tight = scorer_measure(t->scorer, SCORE_RULE_AT(0.75f)).all.average_precision;
+    double chosen = detection_task_score(task).all.average_precision;
+    *result = (train_score){.metrics = {{t->metric_name, chosen}, {"mAP75", tight}}};
+    return true;
+}
+
+static void close_task(train_task *task)
+{
+    detection_task *t = (detection_task *)task;
+    scorer_close(t->scorer);
+    image_cache_close(t->source.images);
+    arena memory = t->memory;
+    arena_free(&memory);
+}
+
+train_task *detection_task_open(net *n, const data_file *data, const score_rule *rule, error *err)
+{
+    arena memory = {0};
+    detection_task *t = check_settings(n, err) ? ARENA_NEW(&memory, detection_task, 1, err) : NULL;
+    if (!t) return NULL;
+    *t = (detection_task){
+        .task = {.load = load, .feed = feed, .validate = validate, .close = close_task},
+        .memory = memory,
+        .net = n,
+        .source = {.set = &t->training, .settings = &n->settings, .detector = &n->detector},
+        .rule = rule ? *rule : (score_rule){0},
+    };
+    t->metric_name = arena_format(&t->memory, err, "mAP%.0f", 100 * t->rule.iou);
+    if (!t->metric_name || !read_sets(t, data, rule != NULL, err)) {
+        close_task(&t->task);
+        return NULL;
+    }
+    t->task.random = n->detector.random;
+    t->task.max_boxes = batch_max_boxes(&t->source);
+    return &t->task;
+}
+
+const dataset *detection_task_validation_set(const train_task *task)
+{
+    return &((const detection_task *)task)->validation;
+}

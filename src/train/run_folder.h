@@ -1,0 +1,26 @@
+/* The weights files of a run, under Darknet's names. */
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct {
+    arena *memory;
+    const char *folder, *name;
+    const char *last, *best, *final;
+
+    /* What a resumed run carries on with. Every other file of its name is an earlier run's. */
+    int64_t resumed_step;
+    bool keeps_last, keeps_best;
+} run_folder;
+
+/* Creates the folder, and fails if it cannot be written. */
+bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *name, error *err);
+
+/* Marks the run as one that goes on from `weights`, after `step` steps. */
+void run_folder_resume(run_folder *run, const char *weights, int64_t step);
+
+const char *run_folder_numbered(const run_folder *run, int64_t step, error *err);
+
+/* Moves an earlier run's files to a new folder NAME_earlier_N, which it gives in `moved_to`. That
+ * is NULL if there were none. */
+bool run_folder_clear(const run_folder *run, const char **moved_to, error *err);

@@ -1,0 +1,62 @@
+/* The training loop. It knows steps, scores and files; what a sample is, it leaves to a task. */
+#pragma once
+
+#include "train/run_folder.h"
+#include "train/task.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    const char *weights; /* to start from, or NULL */
+    bool clear;          /* start at step 0, whatever the weights have seen */
+    uint64_t seed;
+    const char *precision; /* as for device_precision() */
+
+    const char *folder, *name; /* files are FOLDER/NAME_last.weights and so on */
+    int last_period;           /* in steps; 0 to save by the clock */
+    int numbered_period;       /* 0 for no numbered files */
+    int validation_epochs;     /* between validations; 0 for schedule_validation_period() */
+} train_request;
+
+typedef struct {
+    int64_t step;
+    input_size size;
+    float rate;
+    double loss;
+    double feed_seconds;
+    plan *plan; /* with this step's results */
+} step_report;
+
+/* How the run stands. */
+typedef struct {
+    int64_t first_step, step; /* the numbers done before this run, and so far */
+    int64_t next_validation;  /* 0 if there are none */
+    double average_loss;
+    double seconds; /* since the first step began */
+    dtype type;
+    train_score score, best; /* the latest, and that of files.best */
+    run_folder files;
+} train_status;
+
+/* Each is called on the trainer's thread, and may be NULL. */
+typedef struct {
+    void *context;
+    void (*stepped)(void *context, const train_status *status, const step_report *step);
+    void (*validated)(void *context, const train_status *status);
+    void (*saving)(void *context, const char *path);
+    /* Once this is not 0, the run finishes the steps that it has queued, saves and returns. */
+    const atomic_int *stop;
+} train_observer;
+
+typedef struct trainer trainer;
+
+/* Loads the net onto the device, plans every input size and loads the task's data. Whatever can be
+ * found wrong before the first step is found here. Close it before the task. */
+trainer *trainer_open(net *n, device *d, train_task *task, const train_request *request,
+                      error *err);
+void trainer_close(trainer *t); /* takes NULL */
+
+/* Trains to max_batches, or until it is told to stop. */
+bool trainer_run(trainer *t, const train_observer *observer, error *err);
+
+const train_status *trainer_status(const trainer *t);

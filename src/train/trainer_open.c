@@ -1,0 +1,123 @@
+#include "train/trainer_state.h"
+
+#include "net/devices.h"
+
+#include <inttypes.h>
+
+static bool check_settings(const net *n, error *err)
+{
+    const cfg_section *section = &n->cfg.sections[0];
+    if (n->settings.batch < 2)
+        return cfg_fail(err, section, "batch",
+                        "batch=1 is a setting for inference\n"
+                        "  fix: train with batch=64, or another number above 1");
+    if (n->settings.max_batches <= 0)
+        return cfg_fail(err, section, "max_batches",
+                        "max_batches, the number of steps, is missing or 0\n"
+                        "  fix: add max_batches=%" PRId64,
+                        MAX(6000, (int64_t)2000 * n->detector.classes));
+    return true;
+}
+
+static uint64_t steps_done(const net *n)
+{
+    return n->seen / (uint64_t)n->settings.batch;
+}
+
+static bool load_weights(trainer *t, device *d, error *err)
+{
+    const train_request *r = &t->request;
+    net *n = t->net;
+    if (!net_load(n, d, r->weights, WEIGHTS_MAY_BE_PARTIAL, r->seed, err)) return false;
+    if (r->clear) n->seen = 0;
+    if (steps_done(n) >= (uint64_t)n->settings.max_batches)
+        return error_set(err,
+                         "%s: has been trained for %" PRIu64 " steps, and this run ends at %d\n"
+                         "  fix: add --clear to start from step 0 with these weights, or raise "
+                         "max_batches",
+                         r->weights, steps_done(n), n->settings.max_batches);
+    t->queued = t->status.step = t->status.first_step = (int64_t)steps_done(n);
+    return true;
+}
+
+static bool plan_and_load_data(trainer *t, error *err)
+{
+    net *n = t->net;
+    dtype scoring_type;
+    if (!device_precision(&t->status.type, n->device, t->request.precision, true, err) ||
+        !device_precision(&scoring_type, n->device, t->request.precision, false, err))
+        return false;
+    plan_request request = {.training = true,
+                            .type = t->status.type,
+                            .batch = n->settings.batch,
+                            .subdivisions = n->settings.subdivisions,
+                            .max_boxes = t->task->max_boxes};
+    t->saver.net = n;
+    t->saver.values = ARENA_NEW(&t->memory, float, n->params.floats, err);
+    return t->saver.values &&
+           plan_set_open(&t->plans, &t->memory, n, request, t->task->random, t->request.seed,
+                         err) &&
+           t->task->load(t->task, t->plans.items[0].size, scoring_type, err);
+}
+
+/* The score to beat is measured, not remembered, so it holds when the validation set has changed.
+ * A file that this network cannot load and score is another run's. */
+static bool score_existing_best(trainer *t, error *err)
+{
+    run_folder *files = &t->status.files;
+    net *n = t->net;
+    if (!files->keeps_best || !t->task->validation_images) return true;
+    error quiet = {0};
+    files->keeps_best = net_load(n, n->device, files->best, WEIGHTS_COMPLETE, 0, &quiet) &&
+                        t->task->validate(t->task, &t->saved_best, &quiet);
+    t->saved_best.step = (int64_t)steps_done(n);
+    t->status.best = t->saved_best;
+    return load_weights(t, n->device, &quiet) || error_set(err, "%s", quiet.message);
+}
+
+static bool open_folder(trainer *t, error *err)
+{
+    train_status *s = &t->status;
+    if (!run_folder_open(&s->files, &t->memory, t->request.folder, t->request.name, err))
+        return false;
+    if (s->first_step > 0) run_folder_resume(&s->files, t->request.weights, s->first_step);
+    return score_existing_best(t, err);
+}
+
+static int64_t validation_period(const trainer *t)
+{
+    enum { FEWEST_STEPS = 100 };
+    const net_settings *settings = &t->net->settings;
+    int64_t epochs = t->request.validation_epochs;
+    if (!t->task->validation_images) return 0;
+    if (!epochs) return schedule_validation_period(settings, t->task->validation_images);
+    return MAX(FEWEST_STEPS, epochs * t->task->training_images / settings->batch);
+}
+
+trainer *trainer_open(net *n, device *d, train_task *task, const train_request *request, error *err)
+{
+    arena memory = {0};
+    trainer *t = check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
+    if (!t) return NULL;
+    *t = (trainer){.memory = memory, .net = n, .task = task, .request = *request};
+    if (!load_weights(t, d, err) || !plan_and_load_data(t, err) || !open_folder(t, err)) {
+        trainer_close(t);
+        return NULL;
+    }
+    t->validation_period = validation_period(t);
+    return t;
+}
+
+void trainer_close(trainer *t)
+{
+    if (!t) return;
+    saver_finish(&t->saver, &(error){0});
+    plan_set_close(&t->plans);
+    arena memory = t->memory;
+    arena_free(&memory);
+}
+
+const train_status *trainer_status(const trainer *t)
+{
+    return &t->status;
+}

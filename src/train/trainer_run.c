@@ -1,0 +1,160 @@
+/* The host runs ahead of the device: it queues a step, and then collects one that was queued
+ * several steps before. It catches up only to validate and to end. */
+#include "train/trainer_state.h"
+
+#include "base/clock.h"
+
+#include <inttypes.h>
+
+enum { SAVE_SECONDS = 30 };
+
+static bool queue_step(trainer *t, error *err)
+{
+    const net_settings *settings = &t->net->settings;
+    uint64_t seed = t->request.seed;
+    int64_t number = t->queued + 1;
+    step_report *step = &t->under_way[number % PLAN_DEPTH];
+    *step = (step_report){.step = number,
+                          .size = schedule_input_size(settings, t->task->random, number, seed),
+                          .rate = schedule_rate(settings, number, seed)};
+    step->plan = plan_set_find(&t->plans, step->size);
+
+    double before = clock_seconds();
+    if (!t->task->feed(t->task, step->plan, step->size, number, seed, err)) return false;
+    step->feed_seconds = clock_seconds() - before;
+    plan_set_step(step->plan, number, step->rate, seed);
+    t->queued = number;
+    return plan_submit(step->plan, err);
+}
+
+/* A snapshot is written only once every step in it is known to have had a finite loss. An earlier
+ * run's files stay where they are until there is something to take their place. */
+static bool write_snapshot_if_sound(trainer *t, error *err)
+{
+    const train_observer *o = &t->observer;
+    if (t->saver.state != SAVER_COPYING || t->status.step < t->snapshot_step) return true;
+    if (!t->folder_cleared) {
+        const char *moved_to = NULL;
+        if (!run_folder_clear(&t->status.files, &moved_to, err)) return false;
+        if (moved_to) error_warn(err, "an earlier run's weights are now in %s", moved_to);
+        t->folder_cleared = true;
+    }
+    for (int i = 0; o->saving && i < t->saver.paths.count; i++)
+        o->saving(o->context, t->saver.paths.items[i]);
+    return saver_write(&t->saver, err);
+}
+
+static bool fail_diverged(const trainer *t, const step_report *step, error *err)
+{
+    return cfg_fail(err, &t->net->cfg.sections[0], "learning_rate",
+                    "the loss is not finite at step %" PRId64 ", at a rate of %g; nothing from "
+                    "that step on is saved\n  fix: try learning_rate=%g, or a longer burn_in",
+                    step->step, step->rate, fmin(t->net->settings.learning_rate / 10, 0.001));
+}
+
+static bool collect_step(trainer *t, error *err)
+{
+    train_status *s = &t->status;
+    step_report *step = &t->under_way[(s->step + 1) % PLAN_DEPTH];
+    if (!plan_collect(step->plan, err)) return false;
+    step->loss = plan_loss(step->plan);
+    if (!isfinite(step->loss)) return fail_diverged(t, step, err);
+    s->average_loss += (s->step == s->first_step ? 1 : 0.1) * (step->loss - s->average_loss);
+    s->step = step->step;
+    s->seconds = clock_seconds() - t->started;
+    if (t->observer.stepped) t->observer.stepped(t->observer.context, s, step);
+    return write_snapshot_if_sound(t, err);
+}
+
+static bool collect_up_to(trainer *t, int64_t step, error *err)
+{
+    while (t->status.step < step)
+        if (!collect_step(t, err)) return false;
+    return true;
+}
+
+/* Training goes on after a save that failed, since the next one may succeed. */
+static bool finish_earlier_save(trainer *t, error *err)
+{
+    if (!collect_up_to(t, t->snapshot_step, err)) return false;
+    if (t->saver.state == SAVER_IDLE) return true;
+    error failure = {0};
+    if (saver_finish(&t->saver, &failure)) {
+        t->saved_best = t->status.best;
+    } else {
+        t->status.best = t->saved_best;
+        error_warn(err, "%s", failure.message);
+    }
+    return true;
+}
+
+static void plan_next_validation(trainer *t)
+{
+    const net_settings *settings = &t->net->settings;
+    if (!t->validation_period) return;
+    int64_t next = (t->status.step / t->validation_period + 1) * t->validation_period;
+    t->status.next_validation = MIN(MAX(next, settings->burn_in), settings->max_batches);
+}
+
+static bool validate(trainer *t, save_paths *due, error *err)
+{
+    train_status *s = &t->status;
+    if (!collect_up_to(t, t->queued, err) || !t->task->validate(t->task, &s->score, err) ||
+        !finish_earlier_save(t, err))
+        return false;
+    s->score.step = s->step;
+    if (!train_score_exists(&s->best) || s->score.metrics[0].value >= s->best.metrics[0].value) {
+        s->best = s->score;
+        due->items[due->count++] = s->files.best;
+    }
+    plan_next_validation(t);
+    if (t->observer.validated) t->observer.validated(t->observer.context, s);
+    return true;
+}
+
+static bool save(trainer *t, save_paths paths, error *err)
+{
+    if (!finish_earlier_save(t, err)) return false;
+    saver_snapshot(&t->saver, paths);
+    t->snapshot_step = t->queued;
+    t->snapshot_time = clock_seconds();
+    return write_snapshot_if_sound(t, err);
+}
+
+static bool last_is_due(const trainer *t)
+{
+    int period = t->request.last_period;
+    return period ? t->queued % period == 0 : clock_seconds() > t->snapshot_time + SAVE_SECONDS;
+}
+
+/* Validates and saves as is due after the step just queued. Every save includes the last weights,
+ * but they alone are not worth waiting for the disk. */
+static bool follow_step(trainer *t, bool ending, error *err)
+{
+    const run_folder *files = &t->status.files;
+    save_paths due = {{files->last}, 1};
+    if (t->queued == t->status.next_validation && !validate(t, &due, err)) return false;
+    if (t->request.numbered_period && t->queued % t->request.numbered_period == 0) {
+        due.items[due.count] = run_folder_numbered(files, t->queued, err);
+        if (!due.items[due.count++]) return false;
+    }
+    if (t->queued == t->net->settings.max_batches) due.items[due.count++] = files->final;
+    if (due.count > 1 || ending) return save(t, due, err);
+    if (!saver_is_done(&t->saver)) return true;
+    return last_is_due(t) ? save(t, due, err) : finish_earlier_save(t, err);
+}
+
+bool trainer_run(trainer *t, const train_observer *observer, error *err)
+{
+    /* A CPU has done a step by the time it is queued, so running ahead would only delay reports. */
+    int ahead = t->net->device->is_gpu ? PLAN_DEPTH - 1 : 0;
+    t->observer = *observer;
+    t->started = t->snapshot_time = clock_seconds();
+    plan_next_validation(t);
+    for (bool ending = false; !ending;) {
+        if (!queue_step(t, err) || !collect_up_to(t, t->queued - ahead, err)) return false;
+        ending = t->queued == t->net->settings.max_batches || (observer->stop && *observer->stop);
+        if (!follow_step(t, ending, err)) return false;
+    }
+    return collect_up_to(t, t->queued, err) && saver_finish(&t->saver, err);
+}
