@@ -49,13 +49,18 @@ static int scale_side(int side, float factor, int multiple)
     return (int)roundf(factor * (float)side / (float)multiple + 1) * multiple;
 }
 
+float schedule_size_factor(float random)
+{
+    return random == 1 ? 1.4f : fmaxf(random, 1 / random);
+}
+
 input_size schedule_input_size(const net_settings *settings, float random, int64_t step,
                                uint64_t seed)
 {
     enum { CLOSING_STEPS = 100 };
     input_size own = {settings->width, settings->height};
     if (random <= 0) return own;
-    float factor = random == 1 ? 1.4f : fmaxf(random, 1 / random);
+    float factor = schedule_size_factor(random);
     int64_t block = (step - 1) / SCHEDULE_SIZE_STEPS;
     if (block > 0 && block * SCHEDULE_SIZE_STEPS <= settings->max_batches - CLOSING_STEPS) {
         random_stream r = random_start(random_mix(seed, RANDOM_INPUT_SIZE), (uint64_t)block);

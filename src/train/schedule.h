@@ -11,7 +11,10 @@ typedef struct {
 
 enum { SCHEDULE_SIZE_STEPS = 10 }; /* that share a size */
 
-/* `random` is as in a [yolo] layer. No size is larger than that of step 1. */
+/* The most that `random`, as in a [yolo] layer, scales the input by. */
+float schedule_size_factor(float random);
+
+/* No size is larger than that of step 1. */
 input_size schedule_input_size(const net_settings *settings, float random, int64_t step,
                                uint64_t seed);
 

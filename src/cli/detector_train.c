@@ -1,0 +1,195 @@
+/* darknet detector train: Darknet's arguments, file names and lines of output. */
+#include "cli/score_report.h"
+#include "cli/training.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    training_options training;
+    bool map;
+    int map_epochs;
+    float iou_thresh, thresh;
+    const char *gpus;
+} detector_options;
+
+static const flag flags[] = {
+    FLAG_SWITCH("-map", detector_options, map, .help = "validate, and keep the best weights"),
+    FLAG_INT("-mAP_epochs", detector_options, map_epochs, .fallback = 4, FLAG_RANGE(1, INT_MAX),
+             .help = "epochs between validations"),
+    FLAG_FLOAT("-iou_thresh", detector_options, iou_thresh, .fallback = 0.5, FLAG_RANGE(0, 1),
+               .help = "the overlap that a true detection must exceed"),
+    FLAG_FLOAT("-thresh", detector_options, thresh, .fallback = 0.25, FLAG_RANGE(0, 1),
+               .help = "the score above which detections are counted"),
+    FLAG_TEXT("-gpus", "N", detector_options, gpus, .help = "the same as --device gpu:N"),
+    TRAINING_FLAGS(detector_options),
+    FLAG_IGNORED("-dont_show", NULL),
+    FLAG_IGNORED("-ext_output", NULL),
+    FLAG_IGNORED("-points", "N"),
+    FLAG_IGNORED("-chart", "FILE"),
+    FLAG_REFUSED("-show_imgs", "leave it out"),
+    FLAG_REFUSED("-mjpeg_port", "leave it out, with its number, and follow the printed lines"),
+    {0},
+};
+
+typedef struct {
+    const training *run;
+    const detector_options *options;
+    input_size size;
+    double seconds; /* at the step before */
+    double boxes, rewritten;
+} darknet_log;
+
+static const char *loss_name(const yolo_training *train)
+{
+    return train->mse ? "mse" : train->iou_loss == OVERLAP_GIOU ? "giou" : "iou";
+}
+
+static void print_head(darknet_log *log, const graph_head *head, const loss_report *reports,
+                       int images)
+{
+    const yolo_training *train = &head->outputs.yolo.train;
+    double count = 0, iou = 0, squares = 0, class_squares = 0;
+    for (const loss_report *r = reports; r < reports + images; r++) {
+        count += r->count;
+        iou += r->iou;
+        squares += r->squares;
+        class_squares += r->class_squares;
+        log->rewritten += r->rewritten;
+    }
+    log->boxes += count;
+    count = MAX(count, 1);
+    double total = squares / images, classes = train->obj_normalizer * class_squares / images;
+    fprintf(stderr,
+            "v3 (%s loss, Normalizer: (iou: %.2f, obj: %.2f, cls: %.2f) Region %d Avg (IOU: %f), "
+            "count: %.0f, class_loss = %f, iou_loss = %f, total_loss = %f \n",
+            loss_name(train), train->iou_normalizer, train->obj_normalizer, train->cls_normalizer,
+            head->layer, iou / count, count, classes, total - classes, total);
+}
+
+static void print_heads(darknet_log *log, const plan *p)
+{
+    const net_settings *settings = &log->run->net->settings;
+    const plan_ports *ports = plan_get_ports(p);
+    int images = settings->batch / settings->subdivisions;
+    for (int first = 0; first < settings->batch; first += images) {
+        for (const graph_head *h = ports->heads; h < ports->heads + ports->head_count; h++)
+            if (h->outputs.kind == OP_YOLO && h->outputs.yolo.kind == HEAD_YOLO)
+                print_head(log, h, (const loss_report *)plan_result(p, h->report) + first, images);
+        fprintf(stderr, " total_bbox = %.0f, rewritten_bbox = %f %% \n", log->boxes,
+                100 * log->rewritten / MAX(log->boxes, 1));
+    }
+}
+
+static void print_resize(darknet_log *log, input_size size)
+{
+    float random = log->run->task->random;
+    if (random > 0 && (size.width != log->size.width || size.height != log->size.height))
+        printf("Resizing, random_coef = %.2f \n\n %d x %d \n", schedule_size_factor(random),
+               size.width, size.height);
+    log->size = size;
+}
+
+static void print_step(void *context, const train_status *s, const step_report *step)
+{
+    darknet_log *log = context;
+    const net_settings *settings = &log->run->net->settings;
+    print_resize(log, step->size);
+    printf("Loaded: %f seconds\n", step->feed_seconds);
+    print_heads(log, step->plan);
+    if (s->next_validation)
+        printf("\n (next mAP calculation at %" PRId64 " iterations) ", s->next_validation);
+    if (s->score.metrics[0].value > 0)
+        printf("\n Last accuracy mAP@%0.2f = %2.2f %%, best = %2.2f %% ", log->options->iou_thresh,
+               100 * s->score.metrics[0].value, 100 * s->best.metrics[0].value);
+    double done = (double)(s->step - s->first_step),
+           left = (double)(settings->max_batches - s->step);
+    printf("\n %" PRId64 ": %f, %f avg loss, %f rate, %f seconds, %" PRId64
+           " images, %f hours left\n",
+           s->step, step->loss, s->average_loss, step->rate, s->seconds - log->seconds,
+           s->step * settings->batch, done > 1 ? left * s->seconds / done / 3600 : -1);
+    log->seconds = s->seconds;
+    fflush(stdout);
+}
+
+static void print_validation(void *context, const train_status *s)
+{
+    const darknet_log *log = context;
+    score whole = detection_task_score(log->run->task);
+    score_report_darknet(&whole, log->run->names);
+    printf("\n mean_average_precision (mAP@%0.2f) = %f \n", whole.rule.iou,
+           whole.all.average_precision);
+    if (s->best.step == s->step) puts("New best mAP!");
+}
+
+static void print_saving(void *context, const char *path)
+{
+    (void)context;
+    fputs("Saving weights to ", stderr);
+    cli_report(path);
+}
+
+static void print_resume_line(const training *t, const detector_options *options)
+{
+    training_start_resume_line(t, "detector train");
+    training_print_word(t->data.section.path);
+    training_print_word(t->net->path);
+    training_print_word(trainer_status(t->trainer)->files.last);
+    if (options->map)
+        printf(" -map -mAP_epochs %d -iou_thresh %g -thresh %g", options->map_epochs,
+               options->iou_thresh, options->thresh);
+    training_end_resume_line(t);
+}
+
+static bool choose_gpu(invocation *call, const char *gpus, error *err)
+{
+    if (!gpus) return true;
+    if (strchr(gpus, ',') || call->device)
+        return error_set(err, "-gpus %s: training uses one device\n  fix: name one, as in -gpus 0",
+                         gpus);
+    call->device = arena_format(call->memory, err, "gpu:%s", gpus);
+    return call->device != NULL;
+}
+
+static bool prepare(training *t, const detector_options *options, error *err)
+{
+    enum { LAST_PERIOD = 100, SHORT_RUN_PERIOD = 1000, LONG_RUN = 10000 };
+    char **operands = t->call->operands;
+    score_rule rule = {.iou = options->iou_thresh, .threshold = options->thresh};
+    if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err)) return false;
+    const char *file = basename(operands[1]);
+    train_request request = {
+        .weights = operands[2],
+        .name = arena_format(t->call->memory, err, "%.*s", (int)strcspn(file, "."), file),
+        .last_period = LAST_PERIOD,
+        .numbered_period = t->net->settings.max_batches < LONG_RUN ? SHORT_RUN_PERIOD : LONG_RUN,
+        .validation_epochs = options->map_epochs,
+    };
+    return request.name && training_prepare(t, request, err);
+}
+
+static int run(const invocation *given, error *err)
+{
+    const detector_options *options = given->options;
+    invocation call = *given;
+    training t = {.call = &call, .options = &options->training};
+    darknet_log log = {.run = &t, .options = options};
+    train_observer observer = {&log, .stepped = print_step, .validated = print_validation,
+                               .saving = print_saving};
+    bool ready = choose_gpu(&call, options->gpus, err) && prepare(&t, options, err);
+    int status = ready ? training_run(&t, observer, err) : EXIT_FAILURE;
+    if (status != EXIT_SUCCESS && status != EXIT_FAILURE) print_resume_line(&t, options);
+    training_close(&t);
+    return status;
+}
+
+const command detector_train_command = {
+    .name = "detector train",
+    .operands = "DATA CFG [WEIGHTS]",
+    .summary = "train, with Darknet's arguments and output",
+    .example = "obj.data obj.cfg backbone.weights -map",
+    .flags = flags,
+    .options_size = sizeof(detector_options),
+    .run = run,
+};

@@ -1,0 +1,198 @@
+/* darknet train: one line of progress, a line for each validation, and what to do next. */
+#include "cli/training.h"
+#include "data/paths.h"
+#include "net/devices.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    const char *data;
+    training_options training;
+} train_options;
+
+static const flag flags[] = {
+    FLAG_TEXT("--data", "FILE", train_options, data,
+              .help = "the .data file of the set to train on (default: data= in the cfg)"),
+    TRAINING_FLAGS(train_options),
+    {0},
+};
+
+/* A terminal's line is drawn over and over. Anywhere else a new one is written now and then. */
+typedef struct {
+    const training *run;
+    bool terminal, drawn;
+    double shown_at;
+    error outer; /* for its way to warn */
+} progress;
+
+static void print_duration(double seconds)
+{
+    long whole = lround(seconds);
+    if (seconds < 10)
+        printf("%.1f s", seconds);
+    else if (whole < 120)
+        printf("%ld s", whole);
+    else if (whole < 3600)
+        printf("%ld min %02ld s", whole / 60, whole % 60);
+    else
+        printf("%ld h %02ld min", whole / 3600, whole / 60 % 60);
+}
+
+static void print_score(const train_score *s)
+{
+    for (int i = 0; i < TRAIN_METRICS && s->metrics[i].name; i++)
+        printf("  %s %.3f", s->metrics[i].name, s->metrics[i].value);
+}
+
+static void erase_line(progress *p)
+{
+    if (p->drawn) fputs("\r\033[K", stdout);
+    p->drawn = false;
+}
+
+static void start_line(progress *p, const train_status *s)
+{
+    const net_settings *settings = &p->run->net->settings;
+    double steps_per_second = (double)(s->step - s->first_step) / s->seconds;
+    erase_line(p);
+    printf("step %" PRId64 "/%d  loss %.3f  %.*f images/s", s->step, settings->max_batches,
+           s->average_loss, steps_per_second * settings->batch < 10,
+           steps_per_second * settings->batch);
+    if (s->step < settings->max_batches) {
+        fputs("  ", stdout);
+        print_duration((double)(settings->max_batches - s->step) / steps_per_second);
+        fputs(" left", stdout);
+    }
+    p->shown_at = s->seconds;
+}
+
+static void show_step(void *context, const train_status *s, const step_report *step)
+{
+    progress *p = context;
+    double pause = p->terminal ? 0.1 : 10;
+    if (s->seconds < p->shown_at + pause || step->step == s->next_validation) return;
+    start_line(p, s);
+    p->drawn = p->terminal;
+    if (!p->terminal) putchar('\n');
+    fflush(stdout);
+}
+
+static void show_validation(void *context, const train_status *s)
+{
+    start_line(context, s);
+    print_score(&s->score);
+    putchar('\n');
+    fflush(stdout);
+}
+
+static void warn_on_a_clean_line(void *context, const char *message)
+{
+    progress *p = context;
+    erase_line(p);
+    error_warn(&p->outer, "%s", message);
+}
+
+static void print_opening(const training *t)
+{
+    const train_status *s = trainer_status(t->trainer);
+    fputs("Training ", stdout);
+    cli_print_text(stdout, t->net->path);
+    printf(" on %d images, on %s in %s", t->task->training_images, t->device->name,
+           dtype_name(s->type));
+    if (s->first_step) printf(", after step %" PRId64, s->first_step);
+    putchar('\n');
+    fflush(stdout);
+}
+
+static void print_result(const char *path, const train_score *s)
+{
+    print_score(s);
+    printf("  step %-7" PRId64 " ", s->step);
+    cli_print_text(stdout, path);
+    putchar('\n');
+}
+
+static void print_data_flag(const train_options *options)
+{
+    if (!options->data) return;
+    fputs(" --data", stdout);
+    training_print_word(options->data);
+}
+
+static void print_closing(const training *t, const train_options *options)
+{
+    const train_status *s = trainer_status(t->trainer);
+    const dataset *scored = detection_task_validation_set(t->task);
+    fputs("Done in ", stdout);
+    print_duration(s->seconds);
+    printf(". Scores on %d", scored->count);
+    if (scored->count < scored->listed) printf(" of %d", scored->listed);
+    printf(" %s images:\n", t->data.valid ? "validation" : "training");
+    print_result(s->files.final, &s->score);
+    print_result(s->files.best, &s->best);
+    fputs("To detect:\n ", stdout);
+    training_print_word(program_invocation_name);
+    fputs(" detect", stdout);
+    training_print_word(t->net->path);
+    training_print_word(s->files.best);
+    training_print_word(scored->items[0].path);
+    print_data_flag(options);
+    putchar('\n');
+}
+
+static void print_resume_line(const training *t, const train_options *options)
+{
+    training_start_resume_line(t, "train");
+    training_print_word(t->net->path);
+    training_print_word(trainer_status(t->trainer)->files.last);
+    print_data_flag(options);
+    training_end_resume_line(t);
+}
+
+static int train_with_progress(training *t, const train_options *options, error *err)
+{
+    progress p = {.run = t, .terminal = isatty(STDOUT_FILENO), .outer = *err};
+    train_observer observer = {&p, .stepped = show_step, .validated = show_validation};
+    print_opening(t);
+    err->warn = warn_on_a_clean_line;
+    err->warn_context = &p;
+    int status = training_run(t, observer, err);
+    err->warn = p.outer.warn;
+    err->warn_context = p.outer.warn_context;
+    erase_line(&p);
+    if (status == EXIT_SUCCESS)
+        print_closing(t, options);
+    else if (status != EXIT_FAILURE)
+        print_resume_line(t, options);
+    return status;
+}
+
+static int run(const invocation *call, error *err)
+{
+    const train_options *options = call->options;
+    const char *cfg = call->operands[0], *file = basename(cfg);
+    train_request request = {
+        .weights = call->operands[1],
+        .name = arena_format(call->memory, err, "%.*s", path_stem_length(file), file),
+    };
+    training t = {.call = call, .options = &options->training};
+    bool ready = request.name && training_read(&t, cfg, options->data, &SCORE_RULE_AT(0.5f), err) &&
+                 training_prepare(&t, request, err);
+    int status = ready ? train_with_progress(&t, options, err) : EXIT_FAILURE;
+    training_close(&t);
+    return status;
+}
+
+const command train_command = {
+    .name = "train",
+    .operands = "CFG [WEIGHTS]",
+    .summary = "train a detector, from random weights or from WEIGHTS",
+    .example = "cfg/net.cfg",
+    .flags = flags,
+    .options_size = sizeof(train_options),
+    .run = run,
+};
