@@ -1,4 +1,5 @@
 /* darknet detector train: Darknet's arguments, file names and lines of output. */
+#include "cli/darknet_flags.h"
 #include "cli/score_report.h"
 #include "cli/training.h"
 
@@ -24,7 +25,7 @@ static const flag flags[] = {
                .help = "the score above which detections are counted"),
     FLAG_TEXT("-gpus", "N", detector_options, gpus, .help = "the same as --device gpu:N"),
     TRAINING_FLAGS(detector_options),
-    FLAG_IGNORED("-dont_show", NULL),
+    DARKNET_IDLE_FLAGS,
     FLAG_IGNORED("-ext_output", NULL),
     FLAG_IGNORED("-points", "N"),
     FLAG_IGNORED("-chart", "FILE"),
