@@ -53,12 +53,13 @@ inline int conv_phase_count(const op &o)
     return o.kind == OP_CONV_DATA_GRAD ? w.y.stride * w.x.stride : 1;
 }
 
-/* Phase 0 has the most pixels. */
+/* Phase 0 has the most pixels. A weight gradient has the phase of its forward convolution. */
 inline conv_phase conv_phase_at(const op &o, int index)
 {
     const window &w = o.conv.window;
-    if (o.kind == OP_CONV)
-        return {phase_axis_forward(w.y, o.out.h), phase_axis_forward(w.x, o.out.w)};
+    const tensor &results = o.kind == OP_CONV ? o.out : o.grad;
+    if (o.kind != OP_CONV_DATA_GRAD)
+        return {phase_axis_forward(w.y, results.h), phase_axis_forward(w.x, results.w)};
     return {phase_axis_backward(w.y, o.out.h, index / w.x.stride),
             phase_axis_backward(w.x, o.out.w, index % w.x.stride)};
 }
