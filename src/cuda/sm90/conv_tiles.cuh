@@ -1,0 +1,66 @@
+/* Which tiles a block works on, and where they lie. */
+#pragma once
+
+#include "cuda/sm90/conv_job.cuh"
+
+__device__ __forceinline__ int job_tile_bands(const conv_job &job)
+{
+    return job.tiling.bands * (job.tiling.abreast ? CONSUMERS : 1);
+}
+
+__device__ __forceinline__ int block_walk(const conv_job &job)
+{
+    return (int)job.channel_tiles.quotient(blockIdx.x);
+}
+
+__device__ __forceinline__ int block_first_channel(const conv_job &job)
+{
+    int channel_tile = (int)(blockIdx.x - block_walk(job) * job.channel_tiles.value);
+    return channel_tile * job_tile_bands(job) * WGMMA_ROWS;
+}
+
+__device__ __forceinline__ int consumer_first_band(const conv_job &job, int consumer)
+{
+    return job.tiling.abreast ? consumer * job.tiling.bands : 0;
+}
+
+/* A block does every phase of a tile before it moves on, so that the source stays in L2. */
+struct tile_cursor {
+    int tile, phase;
+
+    __device__ explicit tile_cursor(const conv_job &job) : tile(block_walk(job)), phase(0)
+    {
+    }
+    __device__ bool valid(const conv_job &job) const
+    {
+        return tile < job.tiles;
+    }
+    __device__ void advance(const conv_job &job)
+    {
+        if (++phase < job.phases) return;
+        phase = 0;
+        tile += job.walks;
+    }
+};
+
+struct group_place {
+    int group, tile;
+};
+
+__device__ __forceinline__ group_place tile_in_group(const conv_job &job, int tile)
+{
+    int group = (int)job.group_tiles.quotient(tile);
+    return {group, tile - group * (int)job.group_tiles.value};
+}
+
+/* Where a tile's pixel lies among the results of a phase. In a patch it must start a row. */
+__device__ __forceinline__ place tile_place(const conv_job &job, int tile, int pixel)
+{
+    if (job.tiling.patches) {
+        place at = place_of_index(tile, job.columns, job.rows);
+        return {0, at.x * PATCH_WIDTH, (at.y * job.tiling.pixels + pixel) / PATCH_WIDTH, at.n};
+    }
+    group_place at = tile_in_group(job, tile);
+    return place_of_index(at.group * job.group_pixels + at.tile * job.tiling.pixels + pixel,
+                          job.columns, job.rows);
+}
