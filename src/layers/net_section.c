@@ -14,6 +14,7 @@ static const char *const policy_names[] = {"constant", "steps",  "step", "exp", 
 #define FRACTION CFG_RANGE(0, 1)
 
 const cfg_key net_section_keys[] = {
+    CFG_REFUSED("inputs", NAN), /* first, as a cfg with it has no width */
     CFG_INT(net_settings, width, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, height, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, channels, SIDE, .help = "3 for colour, 1 for grey"),
@@ -70,7 +71,6 @@ const cfg_key net_section_keys[] = {
     CFG_FLOAT(net_settings, label_smooth_eps, FRACTION, .help = "its label smoothing"),
 
     CFG_REFUSED("depth", 1),
-    CFG_REFUSED("inputs", NAN),
     CFG_REFUSED("time_steps", 1),
     CFG_REFUSED("track", 0),
     CFG_REFUSED("contrastive", 0),
@@ -83,6 +83,7 @@ const cfg_key net_section_keys[] = {
     CFG_REFUSED("equidistant_point", 0),
     CFG_REFUSED("badlabels_rejection_percentage", 0),
     CFG_REFUSED("num_sigmas_reject_badlabels", 0),
+    CFG_IGNORED("seen"), /* in a stock cfg, and no misspelling of step */
     CFG_IGNORED("augment_speed"),
     CFG_IGNORED("sequential_subdivisions"),
     CFG_IGNORED("seq_scales"),
