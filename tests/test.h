@@ -62,6 +62,9 @@ const char *test_warnings(void);
 void test_near(double value, double expected, double tolerance, const char *file, int line);
 void test_contains(const char *text, const char *part, const char *file, int line);
 
+/* Calls `release` when the test ends, the latest first, while its device is still open. */
+void test_defer(void (*release)(void *), void *resource);
+
 arena *test_arena(void);
 void *test_alloc(size_t count, size_t size); /* zeroed */
 char *test_format(const char *format, ...) PRINTF_LIKE(1);
@@ -107,7 +110,7 @@ typedef struct {
     bool quick, verbose;
     int only_case; /* or -1 */
     int timeout;   /* in seconds, for a test or a case */
-    bool needs_gpu;
+    bool needs_gpu, no_skips;
     const char *program;
 } test_options;
 

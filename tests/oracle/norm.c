@@ -23,18 +23,20 @@ static double chance_bound(double sum, double squares)
     return fmin(sum, 4 * sqrt(squares));
 }
 
-/* The mean and the biased variance. Kernels may work the variance out from the mean square. */
+/* The mean and the biased variance. Kernels may work the variance out from the mean square, and
+ * may add up differences from any one value, so their errors scale with the largest. */
 void sum_moments(estimate sums[2], const oracle *r, int group, int c)
 {
     const op *o = &r->op;
     size_t size = group_size(o, &o->in);
     double count = (double)size, mean = 0, variance = 0, magnitudes = 0, squares = 0;
-    double levers = 0, lever_squares = 0;
+    double largest = 0, levers = 0, lever_squares = 0;
     for (size_t i = 0; i < size; i++) mean += element(&o->in, member(o, &o->in, group, i, c));
     mean /= count;
     for (size_t i = 0; i < size; i++) {
         double x = element(&o->in, member(o, &o->in, group, i, c)), lever = 2 * x * (x - mean);
         variance += (x - mean) * (x - mean) / count;
+        largest = fmax(largest, fabs(x));
         magnitudes += fabs(x);
         squares += x * x;
         levers += fabs(lever);
@@ -42,10 +44,10 @@ void sum_moments(estimate sums[2], const oracle *r, int group, int c)
     }
     double u = r->input_rounding;
     sums[0].value = mean;
-    sums[0].slack = (LONG_ERROR * magnitudes + u * chance_bound(magnitudes, squares)) / count;
+    sums[0].slack = LONG_ERROR * largest + u * chance_bound(magnitudes, squares) / count;
     sums[1].value = variance;
-    sums[1].slack =
-        ((4 * LONG_ERROR + u * u) * squares + u * chance_bound(levers, lever_squares)) / count;
+    sums[1].slack = 2 * LONG_ERROR * largest * largest +
+                    u * (u * squares + chance_bound(levers, lever_squares)) / count;
 }
 
 static estimate statistic(const op *o, estimate mean, estimate variance, int row, int c)

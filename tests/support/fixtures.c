@@ -15,7 +15,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+typedef struct deferred {
+    void (*release)(void *);
+    void *resource;
+    struct deferred *earlier;
+} deferred;
+
 static struct {
+    deferred *latest;
     arena memory;
     error error;
     const char *warnings;
@@ -28,8 +35,16 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+void test_defer(void (*release)(void *), void *resource)
+{
+    deferred *d = test_alloc(1, sizeof *d);
+    *d = (deferred){release, resource, held.latest};
+    held.latest = d;
+}
+
 void fixtures_clear(void)
 {
+    for (deferred *d = held.latest; d; d = d->earlier) d->release(d->resource);
     if (held.folder) nftw(held.folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     arena_free(&held.memory);
     memset(&held, 0, sizeof held);

@@ -20,6 +20,7 @@ static const char usage[] =
     "  --target NAME     only on cpu, gpu-fp32 or gpu-{fp16,bf16}[-mma|-general]\n"
     "  --case N          only that case of each test that has cases\n"
     "  --quick           few cases and no large ones, for compute-sanitizer\n"
+    "  --no-skips        what cannot run fails\n"
     "  --jobs N          worker processes\n"
     "  --timeout S       seconds for one test or case (default 300)\n"
     "  --program PATH    the darknet program (default ./darknet)\n"
@@ -99,11 +100,17 @@ static int parse_count(const char *text, int least)
 static selection parse_arguments(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"device", 1, NULL, 'd'},  {"target", 1, NULL, 't'},
-        {"case", 1, NULL, 'c'},    {"quick", 0, NULL, 'q'},
-        {"jobs", 1, NULL, 'j'},    {"timeout", 1, NULL, 's'},
-        {"program", 1, NULL, 'p'}, {"list", 0, NULL, 'l'},
-        {"verbose", 0, NULL, 'v'}, {0},
+        {"device", 1, NULL, 'd'},
+        {"target", 1, NULL, 't'},
+        {"case", 1, NULL, 'c'},
+        {"quick", 0, NULL, 'q'},
+        {"jobs", 1, NULL, 'j'},
+        {"timeout", 1, NULL, 's'},
+        {"program", 1, NULL, 'p'},
+        {"list", 0, NULL, 'l'},
+        {"verbose", 0, NULL, 'v'},
+        {"no-skips", 0, NULL, 'n'},
+        {0},
     };
     selection s = {.target = "*", .workers = (int)sysconf(_SC_NPROCESSORS_ONLN)};
     for (int letter; (letter = getopt_long(argc, argv, "j:v", known, NULL)) != -1;) {
@@ -115,6 +122,7 @@ static selection parse_arguments(int argc, char **argv)
         case 'j': s.workers = parse_count(optarg, 1); break;
         case 's': options.timeout = parse_count(optarg, 1); break;
         case 'p': options.program = optarg; break;
+        case 'n': options.no_skips = true; break;
         case 'l': s.list = true; break;
         case 'v': options.verbose = true; break;
         default: refuse_arguments();
@@ -246,7 +254,8 @@ int main(int argc, char **argv)
     int counts[OUTCOME_COUNT] = {[OUTCOME_FAILED] = run_jobs(queue, MIN(s.workers, queue->count))};
     for (int i = 0; i < queue->count; i++) counts[queue->jobs[i].outcome]++;
     print_skip_reasons(queue);
-    printf("%d passed, %d failed, %d skipped\n", counts[OUTCOME_PASSED], counts[OUTCOME_FAILED],
-           counts[OUTCOME_SKIPPED]);
+    printf("%d passed, %d failed", counts[OUTCOME_PASSED], counts[OUTCOME_FAILED]);
+    if (!options.no_skips) printf(", %d skipped", counts[OUTCOME_SKIPPED]);
+    putchar('\n');
     return counts[OUTCOME_FAILED] > 0 || queue->count == 0;
 }

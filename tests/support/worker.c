@@ -67,6 +67,7 @@ void test_fail(const char *format, ...)
 
 void test_skip(const char *reason)
 {
+    if (test_get_options()->no_skips) test_fail("%s", reason);
     snprintf(here.job->skip_reason, sizeof here.job->skip_reason, "%s", reason);
     skip();
     abort();

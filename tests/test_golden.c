@@ -1,0 +1,185 @@
+/* Small networks against the numbers that Darknet computes for them. Each folder in
+ * $DARKNET_GOLDEN, or else in ../shared/compat/golden, is a test; docs/testing.md has the format.
+ */
+#include "support/npy.h"
+#include "support/storage.h"
+
+#include "base/file.h"
+#include "math/box.h"
+#include "train/schedule.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { STEPS = 3, TRUTH_FIELDS = 5 };
+
+/* Outputs, deltas and losses, relative to the largest in the file. */
+static double tolerance(void)
+{
+    return test_type() == DTYPE_F32 ? 5e-5 : 32 * storage_rounding(test_type());
+}
+
+static const char *chosen_folder(void)
+{
+    const char *folder = getenv("DARKNET_GOLDEN");
+    return folder && *folder ? folder : NULL;
+}
+
+static const char *cases_folder(void)
+{
+    return chosen_folder() ? chosen_folder() : "../shared/compat/golden";
+}
+
+static const char *case_file(const char *name)
+{
+    return test_format("%s/%s/%s", cases_folder(), test_name(), name);
+}
+
+static void require(const char *what, double deviation, double allowed)
+{
+    (deviation <= allowed ? test_case_note : test_case_fail)("%s is off by %.2g, with %.2g allowed",
+                                                             what, deviation, allowed);
+}
+
+/* Taps the layers that have a file PREFIX_N.npy. */
+static void choose_taps(plan_request *request, const net *n, const char *prefix)
+{
+    int *taps = test_alloc((size_t)n->layer_count, sizeof *taps);
+    for (int i = 0; i < n->layer_count; i++)
+        if (file_exists(case_file(test_format("%s_%d.npy", prefix, i))))
+            taps[request->tap_count++] = i;
+    if (!request->tap_count)
+        test_fail("there is no %s", case_file(test_format("%s_N.npy", prefix)));
+    request->taps = taps;
+}
+
+static void compare_taps(const plan *p, const plan_request *request, const char *prefix, float sign)
+{
+    for (int i = 0; i < request->tap_count; i++) {
+        const char *name = test_format("%s_%d.npy", prefix, request->taps[i]);
+        floats expected = npy_read(case_file(name)).data, ours = network_tap(p, i, request->batch);
+        float *signed_values = test_alloc(ours.count, sizeof *signed_values);
+        for (size_t k = 0; k < ours.count; k++) signed_values[k] = sign * ours.values[k];
+        double difference =
+            floats_largest_difference((floats){signed_values, ours.count}, expected);
+        require(name, difference == 0 ? 0 : difference / floats_largest(expected), tolerance());
+    }
+}
+
+static plan *plan_with_input(net *n, const plan_request *request)
+{
+    plan *p = network_plan(n, request);
+    tensor input = plan_get_ports(p)->input;
+    floats pixels = npy_read(case_file("input.npy")).data;
+    assert_int_equal(pixels.count, (size_t)request->batch * input.w);
+    memcpy(plan_feed(p, input), pixels.values, pixels.count * sizeof(float));
+    return p;
+}
+
+static void check_inference(net *n)
+{
+    plan_request request = network_request(n, test_type(), false);
+    choose_taps(&request, n, "layer");
+    plan *p = plan_with_input(n, &request);
+    network_run(p);
+    compare_taps(p, &request, "layer", 1);
+}
+
+static void feed_truth(plan *p, npy_array truth)
+{
+    tensor port = plan_get_ports(p)->truth;
+    const float *row = truth.data.values;
+    if (port.type == DTYPE_F32) {
+        float *classes = plan_feed(p, port);
+        assert_int_equal(truth.data.count, (size_t)truth.sides[0] * port.c);
+        for (size_t i = 0; i < truth.data.count; i++)
+            classes[i / port.c * port.stride + i % port.c] = row[i];
+        return;
+    }
+    labelled_box *boxes = plan_feed(p, port);
+    assert_int_equal(truth.data.count, (size_t)truth.sides[0] * port.w * TRUTH_FIELDS);
+    for (size_t i = 0; i < truth.data.count / TRUTH_FIELDS; i++, row += TRUTH_FIELDS)
+        boxes[i] = (labelled_box){{row[0], row[1], row[2], row[3]}, (int)row[4]};
+}
+
+/* In 16 bits a value can cross an activation's kink, which moves a few weights far. Their error is
+ * then measured as a whole, against how far training moved them. */
+static void compare_weights(const net *n, floats start)
+{
+    net *after = network_load(n->device, n->path, case_file("after.weights"));
+    floats ours = network_weights(n), expected = network_weights(after);
+    assert_int_equal(n->seen, after->seen);
+    if (test_type() == DTYPE_F32)
+        require("after.weights", floats_largest_difference(ours, expected), 2e-5);
+    else
+        require("after.weights", floats_distance(ours, expected) / floats_distance(start, expected),
+                4 * sqrt(storage_rounding(test_type())));
+}
+
+static void check_training(net *n)
+{
+    npy_array truth = npy_read(case_file("truth.npy"));
+    plan_request request = network_request(n, test_type(), true);
+    assert_int_equal(truth.sides[0], request.batch);
+    request.max_boxes = truth.sides[1];
+    choose_taps(&request, n, "delta");
+    plan *p = plan_with_input(n, &request);
+    feed_truth(p, truth);
+
+    floats start = network_weights(n);
+    int first = (int)(n->seen / (uint64_t)request.batch) + 1;
+    char *losses = test_read(case_file("loss.txt"), NULL);
+    for (int i = 0; i < STEPS; i++) {
+        double loss = network_step(p, first + i, schedule_rate(&n->settings, first + i, 1));
+        require(test_format("loss %d", i + 1), fabs(loss / strtod(losses, &losses) - 1),
+                tolerance());
+        if (i == 0) compare_taps(p, &request, "delta", -1); /* Darknet's deltas point downhill */
+    }
+    compare_weights(n, start);
+}
+
+static void run_case(void)
+{
+    net *n = network_load(test_device(), case_file("net.cfg"), case_file("net.weights"));
+    bool trains = file_exists(case_file("truth.npy")) || file_exists(case_file("after.weights"));
+    if (test_case(0)) {
+        test_case_describe("inference");
+        check_inference(n);
+    }
+    if (trains && test_case(1)) {
+        test_case_describe("training");
+        check_training(n);
+    }
+}
+
+static void report_no_cases(void)
+{
+    if (!chosen_folder()) test_shared("compat/golden");
+    test_fail("%s: holds no cases\n  fix: name a folder that has a folder for each",
+              cases_folder());
+}
+
+static bool is_case(const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    snprintf(path, sizeof path, "%s/%s", cases_folder(), name);
+    return *name != '.' && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+__attribute__((constructor)) static void register_cases(void)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(cases_folder(), &entries, NULL, alphasort), cases = 0;
+    for (int i = 0; i < count; i++) {
+        if (is_case(entries[i]->d_name)) {
+            test_register(__FILE__, entries[i]->d_name, run_case, EVERY_TIER);
+            cases++;
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    if (!cases) test_register(__FILE__, "cases", report_no_cases, EVERY_DEVICE);
+}

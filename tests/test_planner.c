@@ -1,0 +1,217 @@
+/* What must hold of any network, on random ones. `--case N --verbose` prints that case's cfg. */
+#include "support/network.h"
+#include "support/random_cfg.h"
+#include "support/storage.h"
+
+#include "base/random.h"
+#include "cpu/cpu.h"
+
+enum { STEPS = 2 };
+#define RATE 0.002f
+/* For fp32 sums in another order, through some twenty layers. */
+#define REORDERING 1e-4
+/* A few roundings of a loss near 1, divided by a step of 2^-10. */
+#define SLOPE_NOISE 2e-4
+
+typedef struct {
+    device *device;
+    dtype type;
+    bool unfused;
+    int max_groups_per_pass;
+} variant;
+
+typedef struct {
+    floats logits, start, weights;
+} behaviour;
+
+static void for_random_cfgs(bool plain, void (*check)(const random_cfg *cfg))
+{
+    int count = test_device()->is_gpu ? 24 : 160;
+    for (int seed = 0; seed < count; seed++) {
+        if (!test_case(seed)) continue;
+        random_cfg cfg = random_cfg_write(seed, plain);
+        if (test_get_options()->only_case == seed) test_case_note("\n%s", cfg.text);
+        check(&cfg);
+    }
+}
+
+static plan *fed_plan(net *n, variant v, plan_request request)
+{
+    request.unfused = v.unfused;
+    request.max_groups_per_pass = v.max_groups_per_pass;
+    plan *p = network_plan(n, &request);
+    network_feed_randomly(p, &request);
+    return p;
+}
+
+/* The inference plan is opened first, so it must notice the new weights and workspace. */
+static behaviour observe(const random_cfg *cfg, variant v)
+{
+    net *n = network_load(v.device, cfg->path, NULL);
+    plan_request request = network_request(n, v.type, false);
+    request.taps = &(int){cfg->layer_count - 2};
+    request.tap_count = 1;
+    plan *inference = fed_plan(n, v, request);
+    network_run(inference);
+
+    behaviour b = {.start = network_weights(n)};
+    plan *training = fed_plan(n, v, network_request(n, v.type, true));
+    for (int step = 1; step <= STEPS; step++) network_step(training, step, RATE);
+    network_run(inference);
+    b.logits = network_tap(inference, 0, request.batch);
+    b.weights = network_weights(n);
+    return b;
+}
+
+static void require_alike(const char *what, behaviour a, behaviour b, double tolerance)
+{
+    double logits = floats_largest_difference(a.logits, b.logits) / floats_largest(b.logits);
+    double weights = floats_distance(a.weights, b.weights) / floats_distance(b.start, b.weights);
+    bool alike = logits <= tolerance && weights <= tolerance;
+    (alike ? test_case_note : test_case_fail)("%s: outputs differ by %.2g and updates by %.2g",
+                                              what, logits, weights);
+}
+
+static void check_plans_agree(const random_cfg *cfg)
+{
+    device *d = test_device();
+    behaviour simplest = observe(cfg, (variant){d, DTYPE_F32, true, 1});
+    require_alike("fused", observe(cfg, (variant){d, DTYPE_F32, false, 1}), simplest, REORDERING);
+    require_alike("in fewer passes", observe(cfg, (variant){d, DTYPE_F32, false, 4}), simplest,
+                  REORDERING);
+}
+
+DEVICE_TEST(fusion_and_passes_change_nothing, EVERY_DEVICE)
+{
+    for_random_cfgs(false, check_plans_agree);
+}
+
+static void close_device(void *resource)
+{
+    device *d = resource;
+    d->close(d);
+}
+
+/* The same plan twice must give the same bytes, or something on the GPU is racing. */
+static void check_devices_agree(const random_cfg *cfg)
+{
+    device *cpu = cpu_open(1, test_error());
+    assert_ok(cpu);
+    test_defer(close_device, cpu);
+    variant gpu = {test_device(), test_type(), false, 2};
+    behaviour first = observe(cfg, gpu);
+    require_alike("a second run", observe(cfg, gpu), first, 0);
+    require_alike("the CPU", first, observe(cfg, (variant){cpu, DTYPE_F32, true, 1}),
+                  fmax(REORDERING, 32 * storage_rounding(test_type())));
+}
+
+DEVICE_TEST(the_gpu_agrees_with_the_cpu_and_with_itself, EVERY_GPU_TYPE)
+{
+    for_random_cfgs(true, check_devices_agree);
+}
+
+static void check_route(const random_cfg *cfg, const plan *p, int index, int batch)
+{
+    const random_layer *route = &cfg->layers[index];
+    const float *next = network_tap(p, index, batch).values;
+    for (int image = 0; image < batch; image++) {
+        for (int i = 0; i < route->source_count; i++) {
+            floats source = network_tap(p, route->sources[i], batch);
+            size_t run = source.count / batch / route->groups;
+            const float *part = source.values + (image * route->groups + route->group_id) * run;
+            if (floats_largest_difference((floats){next, run}, (floats){part, run}) != 0)
+                test_case_fail("route %d lacks layer %d", index, route->sources[i]);
+            next += run;
+        }
+    }
+}
+
+static void check_routes(const random_cfg *cfg)
+{
+    net *n = network_load(test_device(), cfg->path, NULL);
+    int layers[RANDOM_CFG_MAX_LAYERS];
+    plan_request request = network_request(n, test_type(), false);
+    for (int i = 0; i < cfg->layer_count; i++) layers[request.tap_count++] = i;
+    request.taps = layers;
+    plan *p = fed_plan(n, (variant){0}, request);
+    network_run(p);
+    for (int i = 0; i < cfg->layer_count; i++) check_route(cfg, p, i, request.batch);
+}
+
+DEVICE_TEST(routes_hold_their_sources, CPU_ONLY)
+{
+    for_random_cfgs(false, check_routes);
+}
+
+/* On the CPU, where the parameters are in the host's memory. */
+typedef struct {
+    net *net;
+    plan *plan;
+    float *values;
+    const float *start, *after; /* a step at rate 1 */
+} landscape;
+
+static size_t trained_count(const param *p)
+{
+    return (p->kind == PARAM_NORM ? NORM_SCALE + 1 : tensor_pixels(p->shape)) * p->shape.c;
+}
+
+static size_t trained_place(const param *p, size_t i)
+{
+    return p->offset + i / p->shape.c * p->shape.stride + i % p->shape.c;
+}
+
+static float direction(size_t place)
+{
+    return random_unit_at(0, place) < 0.5f ? -1 : 1;
+}
+
+static double loss_after_moving(const landscape *l, const param *p, float step)
+{
+    memcpy(l->values, l->start, l->net->params.floats * sizeof(float));
+    for (size_t i = 0; i < trained_count(p); i++)
+        l->values[trained_place(p, i)] += step * direction(trained_place(p, i));
+    l->net->version++;
+    return network_step(l->plan, 1, 0);
+}
+
+/* A long step meets the curvature and a short one the rounding, so any of several may agree. */
+static void check_slope(const landscape *l, const param *p)
+{
+    static const float steps[] = {0x1p-10f, 0x1p-8f, 0x1p-12f, 0x1p-14f};
+    double claimed = 0, length = 0, slope = 0;
+    for (size_t i = 0; i < trained_count(p); i++) {
+        size_t place = trained_place(p, i);
+        float gradient = l->start[place] - l->after[place];
+        claimed += gradient * direction(place);
+        length = hypot(length, gradient);
+    }
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        slope = (loss_after_moving(l, p, steps[i]) - loss_after_moving(l, p, -steps[i])) /
+                (2 * steps[i]);
+        if (fabs(slope - claimed) <= 0.01 * length + SLOPE_NOISE) return;
+    }
+    test_case_fail("parameter kind %d of layer %d has slope %.5g, not %.5g", p->kind, p->layer,
+                   slope, claimed);
+}
+
+static const float *snapshot(const net *n)
+{
+    size_t bytes = n->params.floats * sizeof(float);
+    return memcpy(test_alloc(bytes, 1), n->homes[HOME_VALUES], bytes);
+}
+
+static void check_gradient(const random_cfg *cfg)
+{
+    net *n = network_load(test_device(), cfg->path, NULL);
+    landscape l = {.net = n, .values = n->homes[HOME_VALUES], .start = snapshot(n)};
+    l.plan = fed_plan(n, (variant){.max_groups_per_pass = 2}, network_request(n, DTYPE_F32, true));
+    network_step(l.plan, 1, 1);
+    l.after = snapshot(n);
+    for (int i = 0; i < n->params.count; i++) check_slope(&l, &n->params.items[i]);
+}
+
+DEVICE_TEST(updates_follow_the_derivative_of_the_loss, CPU_ONLY)
+{
+    for_random_cfgs(true, check_gradient);
+}
