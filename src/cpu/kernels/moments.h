@@ -3,7 +3,9 @@
 
 #include "cpu/kernels/slabs.h"
 
-/* A strip is summed relative to its first pixel, so that a large mean does not drown the spread. */
+typedef double half_in_double __attribute__((vector_size(sizeof(vec)), may_alias));
+
+/* In double, so that a large mean does not drown the spread. */
 KERNEL void moments_of_slab(void *context, size_t slab, int thread)
 {
     (void)thread;
@@ -11,17 +13,19 @@ KERNEL void moments_of_slab(void *context, size_t slab, int thread)
     const size_t stride = (size_t)job->o->in.stride;
     for (strip s = strip_first(job, slab); s.count; strip_next(job, &s)) {
         const float *in = strip_in(&s, &job->o->in);
-        vec pivot = VEC_AT(in), sum = {0}, squares = {0};
+        half_in_double sum[2] = {0}, squares[2] = {0};
         for (int p = 0; p < s.count; p++, in += stride) {
-            vec d = VEC_AT(in) - pivot;
-            sum += d;
-            squares += d * d;
+            for (ptrdiff_t half = 0; half < 2; half++) {
+                half_in_double x = {0};
+                for (int i = 0; i < VEC / 2; i++) x[i] = in[half * (VEC / 2) + i];
+                sum[half] += x;
+                squares[half] += x * x;
+            }
         }
-        double *sums = s.sums + s.channel;
-        for (int i = 0; i < VEC; i++) {
-            double pivots = (double)pivot[i] * s.count;
-            sums[i] += pivots + sum[i];
-            sums[job->lanes + i] += squares[i] + pivot[i] * (pivots + 2.0 * sum[i]);
+        half_in_double *sums = (half_in_double *)(s.sums + s.channel);
+        for (int half = 0; half < 2; half++) {
+            sums[half] += sum[half];
+            sums[job->lanes / (VEC / 2) + half] += squares[half];
         }
     }
 }

@@ -1,7 +1,7 @@
 /* How the ops with per-channel values go through a tensor. Each group of images is cut into slabs,
  * which are the tasks, by shape alone. A slab is walked in strips: one vec of channels for a few
- * dozen pixels, so that the channels' values stay in registers and the pixels in the cache. Sums
- * are fp32 within a strip and double beyond. */
+ * dozen pixels, so that the channels' values stay in registers and the pixels in the cache. A
+ * slab keeps its sums in double. */
 #pragma once
 
 #include "cpu/kernels/vector.h"
