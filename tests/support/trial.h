@@ -37,6 +37,14 @@ void trials_run(op_kind kind, int count, trial_builder *build);
 trial trial_start(op_kind kind, int number, dtype type);
 op trial_as_numbers(const trial *t);
 
+/* Runs one built trial on `d`, which shares the test device's memory. Returns all its operands. */
+typedef struct {
+    const unsigned char *bytes;
+    size_t size;
+} trial_memory;
+
+trial_memory trial_run(trial *t, device *d);
+
 /* Both ends are included. */
 int trial_between(trial *t, int low, int high);
 bool trial_chance(trial *t, int one_in);

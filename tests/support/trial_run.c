@@ -250,7 +250,7 @@ static void name_kernels(findings *f, device *d, device_program *program)
     for (int i = 0; i < count; i++) add(f, "%s%s", i ? " + " : "by ", times[i].kernel);
 }
 
-static void run_trial(trial *t, device *d)
+trial_memory trial_run(trial *t, device *d)
 {
     describe(t);
     block b = prepare_block(t, d);
@@ -266,6 +266,7 @@ static void run_trial(trial *t, device *d)
         test_case_fail("%s", err->message);
     }
     if (program) d->discard(d, program);
+    return (trial_memory){b.first, b.operand_bytes};
 }
 
 void trials_run(op_kind kind, int count, trial_builder *build)
@@ -274,7 +275,7 @@ void trials_run(op_kind kind, int count, trial_builder *build)
         if (!test_case(number)) continue;
         trial t = trial_start(kind, number, test_type());
         build(&t, number);
-        run_trial(&t, test_device());
+        trial_run(&t, test_device());
         arena_free(&t.memory);
     }
 }

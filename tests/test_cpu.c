@@ -1,0 +1,124 @@
+/* What the CPU back end promises beyond the ops: every build of its kernels is right, the number of
+ * threads changes no byte, and the caller's floating-point mode is left alone. */
+#include "support/builders.h"
+
+#include "cpu/kernels.h"
+
+#include <float.h>
+
+enum { CASES_PER_OP = 32, MANY_THREADS = 5 };
+
+/* Every fourth is large enough for several blocks, splits and slabs. */
+static void build_conv(trial *t, int number)
+{
+    conv_shape shape = odd_conv_shape(t, number);
+    if (number % 4 == 3) {
+        int size = TRIAL_PICK(t, 1, 3, 3, 5);
+        window_axis axis = {size, TRIAL_PICK(t, 1, 1, 2), 1, size / 2};
+        int inputs = TRIAL_PICK(t, 3, 24, 40, 136), groups = TRIAL_PICK(t, 1, 1, inputs);
+        int filters = groups > 1 ? inputs : TRIAL_PICK(t, 8, 21, 48, 72);
+        shape = (conv_shape){trial_between(t, 1, 3),
+                             trial_between(t, 9, 30),
+                             trial_between(t, 9, 30),
+                             inputs,
+                             filters,
+                             {{axis, axis}, groups}};
+    }
+    build_conv_of(t, trial_between(t, 0, 99), shape, test_device());
+}
+
+static const struct {
+    op_kind kind;
+    trial_builder *build;
+} vectorised[] = {
+    {OP_CONV, build_conv},
+    {OP_CONV_DATA_GRAD, build_conv},
+    {OP_CONV_WEIGHT_GRAD, build_conv},
+    {OP_MOMENTS, build_moments},
+    {OP_ACTIVATE, build_activate},
+    {OP_ACTIVATE_GRAD, build_activate},
+    {OP_POOL, build_pool},
+    {OP_POOL_GRAD, build_pool},
+    {OP_COPY, build_copy},
+    {OP_UPDATE, build_update},
+};
+
+static void compare_devices(device *alone, device *crowd, int row, int number)
+{
+    trial trials[2];
+    trial_memory results[2];
+    for (int i = 0; i < 2; i++) {
+        trials[i] = trial_start(vectorised[row].kind, number, DTYPE_F32);
+        vectorised[row].build(&trials[i], number);
+        results[i] = trial_run(&trials[i], i ? crowd : alone);
+    }
+    if (memcmp(results[0].bytes, results[1].bytes, results[0].size) != 0)
+        test_case_fail("%s and %s differ", alone->name, crowd->name);
+    for (int i = 0; i < 2; i++) arena_free(&trials[i].memory);
+}
+
+static void check_build(const cpu_kernels *kernels)
+{
+    int index = 0;
+    while (cpu_usable_kernels(index) && cpu_usable_kernels(index) != kernels) index++;
+    if (!cpu_usable_kernels(index)) test_skip(test_format("this CPU has no %s", kernels->name));
+
+    device *alone = cpu_open_with(kernels, 1, test_error());
+    device *crowd = cpu_open_with(kernels, MANY_THREADS, test_error());
+    assert_ok(alone && crowd);
+    for (int row = 0; row < COUNT_OF(vectorised); row++)
+        for (int number = 0; number < CASES_PER_OP; number++)
+            if (test_case(row * CASES_PER_OP + number)) compare_devices(alone, crowd, row, number);
+    alone->close(alone);
+    crowd->close(crowd);
+}
+
+DEVICE_TEST(baseline_agrees_on_any_threads, CPU_ONLY)
+{
+    check_build(&cpu_baseline_kernels);
+}
+
+#ifdef __x86_64__
+DEVICE_TEST(avx2_agrees_on_any_threads, CPU_ONLY)
+{
+    check_build(&cpu_avx2_kernels);
+}
+
+DEVICE_TEST(avx512_agrees_on_any_threads, CPU_ONLY)
+{
+    check_build(&cpu_avx512_kernels);
+}
+#endif
+
+static void halve_smallest_normal(void *context, size_t item, int thread)
+{
+    (void)thread;
+    volatile float smallest = FLT_MIN;
+    ((float *)context)[item] = smallest / 2;
+}
+
+TEST(flushes_denormals_in_tasks_alone)
+{
+    float halves[17];
+    cpu_queue q = {.pool = thread_pool_open(3, test_error()), .threads = 3};
+    assert_ok(q.pool);
+    cpu_for(&q, 16, halve_smallest_normal, halves);
+    thread_pool_close(q.pool);
+    halve_smallest_normal(halves, 16, 0);
+    for (int i = 0; i < 16; i++) assert_int_equal(float_to_bits(halves[i]), 0);
+    assert_int_not_equal(float_to_bits(halves[16]), 0);
+}
+
+DEVICE_TEST(survives_a_request_beyond_memory, CPU_ONLY)
+{
+    device *d = test_device();
+    assert_null(d->alloc(d, SIZE_MAX / 4, test_error()));
+    assert_true(test_error()->out_of_memory);
+    assert_contains(test_error()->message, "fix:");
+
+    unsigned char *memory = d->alloc(d, 1000, test_error());
+    assert_non_null(memory);
+    assert_int_equal((uintptr_t)memory % 256, 0);
+    assert_memory_equal(memory, test_alloc(1000, 1), 1000);
+    d->release(d, memory);
+}

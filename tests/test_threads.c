@@ -1,0 +1,76 @@
+#include "test.h"
+
+#include "base/threads.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { MAX_ITEMS = 67, MAX_THREADS = 9 };
+
+/* The counts are not atomic: each item and each thread's slot has one user at a time. */
+typedef struct {
+    int of_item[MAX_ITEMS], of_thread[MAX_THREADS];
+} visits;
+
+static void visit(void *context, size_t item, int thread)
+{
+    visits *v = context;
+    v->of_item[item]++;
+    v->of_thread[thread]++;
+}
+
+TEST(runs_every_item_once)
+{
+    for (int threads = 1; threads <= MAX_THREADS; threads += 2) {
+        thread_pool *pool = thread_pool_open(threads, test_error());
+        assert_ok(pool);
+        assert_int_equal(thread_pool_size(pool), threads);
+        for (int round = 0; round < 1000; round++) {
+            int items = round % (MAX_ITEMS + 1), total = 0;
+            visits v = {0};
+            thread_pool_run(pool, (size_t)items, visit, &v);
+            for (int i = 0; i < MAX_ITEMS; i++) assert_int_equal(v.of_item[i], i < items);
+            for (int i = 0; i < threads; i++) total += v.of_thread[i];
+            assert_int_equal(total, items);
+        }
+        thread_pool_close(pool);
+    }
+}
+
+/* Returns only if every thread is inside at once. */
+static void meet(void *context, size_t item, int thread)
+{
+    (void)item;
+    (void)thread;
+    atomic_int *awaited = context;
+    atomic_fetch_sub(awaited, 1);
+    while (atomic_load(awaited) > 0) sched_yield();
+}
+
+TEST(wakes_sleeping_threads)
+{
+    thread_pool *pool = thread_pool_open(4, test_error());
+    assert_ok(pool);
+    for (int round = 0; round < 4; round++) {
+        usleep(2000);
+        atomic_int awaited = 4;
+        thread_pool_run(pool, 4, meet, &awaited);
+        assert_int_equal(atomic_load(&awaited), 0);
+    }
+    thread_pool_close(pool);
+}
+
+TEST(follows_the_affinity_mask)
+{
+    cpu_set_t all, one;
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    thread_pool *pool = thread_pool_open(0, test_error());
+    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
+    assert_ok(pool);
+    assert_int_equal(thread_pool_size(pool), 1);
+    thread_pool_close(pool);
+}
