@@ -50,7 +50,7 @@ static void add_partials(gpu_queue *q, float *out, const float *partials, int se
     size_t columns = count / 4, wanted_threads = (size_t)q->card.multiprocessors * 2048;
     int rows = 1;
     while (rows < THREADS / 4 && rows * slices * LOADS_IN_FLIGHT < parts &&
-           (columns * sets * slices * rows < wanted_threads || THREADS / rows > columns))
+           (columns * sets * slices * rows < wanted_threads || (size_t)(THREADS / rows) > columns))
         rows *= 2;
     size_t width = THREADS / rows;
     launch_shape shape = {dim3((unsigned)DIVIDE_UP(columns, width), slices, sets),
