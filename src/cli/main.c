@@ -10,8 +10,8 @@
 
 /* In the order of the help. */
 static const command *const commands[] = {
-    &train_command,         &detect_command,       &eval_command, &detector_train_command,
-    &detector_test_command, &detector_map_command, NULL,
+    &train_command,          &detect_command,        &eval_command,         &bench_command,
+    &detector_train_command, &detector_test_command, &detector_map_command, NULL,
 };
 
 typedef struct {

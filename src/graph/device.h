@@ -19,6 +19,11 @@ typedef struct {
     double seconds;
 } kernel_time;
 
+/* What a device sustains each second, on a large copy and on a large matrix product. */
+typedef struct {
+    double bytes, flops;
+} device_rates;
+
 struct device {
     char name[128];
     bool is_gpu; /* the CPU takes fp32 tensors only, and its memory is the host's */
@@ -52,6 +57,8 @@ struct device {
 
     /* Runs the program once, a kernel at a time, and returns how many `times` it filled. */
     int (*profile)(device *d, device_program *program, kernel_time *times, int capacity);
+    /* NULL if they are not known. */
+    device_rates (*rates)(device *d, dtype type);
 };
 
 #define DEVICE_ALL_WORK UINT64_MAX

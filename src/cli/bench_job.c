@@ -1,0 +1,199 @@
+#include "cli/bench_job.h"
+
+#include "data/fit.h"
+#include "data/shapes.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { IMAGE_WIDTH = 640, IMAGE_HEIGHT = 480, MAX_IMAGES = 128, SEED = 1 };
+enum { USUAL_BOXES = 20, ROOM_FOR_BOXES = 4 * USUAL_BOXES };
+
+/* Small enough that any network stays finite with no burn-in. */
+#define LEARNING_RATE 1e-6f
+
+bool bench_images_open(bench_images *images, const net *n, int batch, error *err)
+{
+    cache_request keep = {.channels = n->settings.channels, .device_share = 0.5f};
+    return shapes_create(&images->set, &images->memory, MIN(2 * batch, MAX_IMAGES), IMAGE_WIDTH,
+                         IMAGE_HEIGHT, n->detector.classes, err) &&
+           (images->cache = image_cache_open(n->device, &images->set, &keep, err));
+}
+
+void bench_images_close(bench_images *images)
+{
+    image_cache_close(images->cache);
+    arena_free(&images->memory);
+}
+
+static bool finds_boxes(const bench_job *job)
+{
+    return job->net->detector.classes > 0;
+}
+
+static size_t list_bytes(const bench_job *job)
+{
+    return (size_t)job->request.batch * ROOM_FOR_BOXES * sizeof(detection);
+}
+
+/* Each image has one class, for good. */
+static void feed_classes(bench_job *job)
+{
+    tensor truth = plan_get_ports(job->plan)->truth;
+    float *rows = plan_feed(job->plan, truth);
+    for (int i = 0; i < job->request.batch; i++) rows[(size_t)i * truth.stride + i % truth.c] = 1;
+}
+
+static bool feed_images(bench_job *job, error *err)
+{
+    const plan_request *r = &job->request;
+    sample *samples = plan_feed(job->plan, plan_get_ports(job->plan)->input);
+    decode_request *requests = finds_boxes(job) ? plan_feed(job->plan, job->ports.decode) : NULL;
+    for (int i = 0; i < r->batch; i++) {
+        int index = i % job->source.set->count;
+        image im;
+        if (!image_cache_fetch(job->source.images, &im, &index, 1, err)) return false;
+        samples[i] = fit_sample(&im, r->width, r->height, job->settings.letter_box);
+        fit_frame frame = fit_find_frame(&im, r->width, r->height, job->settings.letter_box);
+        if (requests)
+            requests[i] = (decode_request){1, frame.left, frame.top, frame.width, frame.height};
+    }
+    return true;
+}
+
+static bool open_lists(bench_job *job, error *err)
+{
+    device *d = job->net->device;
+    job->on_device = d->alloc(d, list_bytes(job), err);
+    if (!job->on_device) return false;
+    *(suppress_request *)plan_feed(job->plan, job->ports.suppress) =
+        (suppress_request){job->on_device, list_bytes(job) / sizeof(detection), DETECT_OVERLAP};
+    job->on_host = malloc(list_bytes(job));
+    return job->on_host || error_set(err, "out of memory");
+}
+
+bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request request, error *err)
+{
+    *job =
+        (bench_job){.net = n, .request = request, .settings = n->settings, .rate = LEARNING_RATE};
+    job->settings.batch = request.batch;
+    job->source = (batch_source){&images->set, images->cache, &job->settings, &n->detector, SEED};
+    job->output_layer = n->head_count ? n->heads[n->head_count - 1].layer : n->layer_count - 1;
+
+    plan_request *r = &job->request;
+    if (r->training) {
+        r->max_boxes = batch_max_boxes(&job->source);
+    } else if (finds_boxes(job)) {
+        r->extend = detect_extend;
+        r->context = &job->ports;
+    } else {
+        r->taps = &job->output_layer;
+        r->tap_count = 1;
+    }
+    job->plan = plan_open(n, r, err);
+    if (!job->plan) return false;
+    if (!r->training) return feed_images(job, err) && (!finds_boxes(job) || open_lists(job, err));
+    if (!finds_boxes(job)) feed_classes(job);
+    return true;
+}
+
+void bench_job_close(bench_job *job)
+{
+    if (!job->plan) return;
+    plan_close(job->plan);
+    job->net->device->release(job->net->device, job->on_device);
+    free(job->on_host);
+}
+
+static bool queue_step(bench_job *job, error *err)
+{
+    const plan_request *r = &job->request;
+    const plan_ports *ports = plan_get_ports(job->plan);
+    job->queued++;
+    if (r->training) {
+        labelled_box *truth = finds_boxes(job) ? plan_feed(job->plan, ports->truth) : NULL;
+        if (!batch_draw(plan_feed(job->plan, ports->input), truth, r->max_boxes, &job->source,
+                        job->queued, r->width, r->height, err))
+            return false;
+        plan_set_step(job->plan, job->queued, job->rate, SEED);
+    }
+    if (!plan_submit(job->plan, err)) return false;
+    device *d = job->net->device;
+    if (job->on_host) d->download(d, job->on_host, job->on_device, list_bytes(job));
+    return true;
+}
+
+bool bench_job_run(bench_job *job, int64_t steps, int depth, error *err)
+{
+    int64_t last = job->queued + steps;
+    bool ran = true;
+    while (ran && job->collected < last) {
+        if (job->queued < last && job->queued - job->collected < depth) {
+            ran = queue_step(job, err);
+        } else {
+            ran = plan_collect(job->plan, err);
+            job->collected++;
+        }
+    }
+    device *d = job->net->device;
+    return d->wait(d, DEVICE_ALL_WORK, err) && ran;
+}
+
+bool bench_settle_statistics(net *n, bench_images *images, plan_request request, error *err)
+{
+    enum { FEW_IMAGES = 4 };
+    if (n->head_count == 0) return true; /* it cannot take a training step */
+    request.training = true;
+    request.type = n->device->train_type;
+    request.batch = MIN(FEW_IMAGES, images->set.count);
+    request.subdivisions = 1;
+    bench_job job;
+    bool settled = bench_job_open(&job, n, images, request, err);
+    job.rate = 0;
+    settled = settled && bench_job_run(&job, 1, 1, err);
+    bench_job_close(&job);
+    return settled;
+}
+
+static bool count_boxes(double *boxes, bench_job *job, float threshold, error *err)
+{
+    decode_request *requests = plan_feed(job->plan, job->ports.decode);
+    for (int i = 0; i < job->request.batch; i++) requests[i].threshold = threshold;
+    if (!bench_job_run(job, 1, 1, err)) return false;
+    *boxes = bench_job_outcome(job);
+    return true;
+}
+
+/* The search comes down from above, since a threshold far too low passes nearly every score. */
+bool bench_job_settle_threshold(bench_job *job, error *err)
+{
+    enum { MAX_TRIES = 40 };
+    if (!finds_boxes(job)) return true;
+    float too_high = 1, too_low = 0;
+    for (int i = 0; i < MAX_TRIES; i++) {
+        float threshold = too_low > 0 ? (too_low + too_high) / 2 : 0.85f * too_high;
+        double boxes = 0;
+        if (!count_boxes(&boxes, job, threshold, err)) return false;
+        if (boxes < 0.75 * USUAL_BOXES)
+            too_high = threshold;
+        else if (boxes > 1.25 * USUAL_BOXES)
+            too_low = threshold;
+        else
+            break;
+    }
+    return true;
+}
+
+double bench_job_outcome(const bench_job *job)
+{
+    if (job->request.training) return plan_loss(job->plan);
+    if (!finds_boxes(job)) {
+        const float *outputs = plan_result(job->plan, plan_get_ports(job->plan)->taps[0]);
+        return isfinite(outputs[0]) ? 0 : NAN;
+    }
+    const suppress_report *reports = plan_result(job->plan, job->ports.reports);
+    double boxes = 0;
+    for (int i = 0; i < job->request.batch; i++)
+        boxes += reports[i].not_finite ? NAN : (double)reports[i].count;
+    return boxes / job->request.batch;
+}
