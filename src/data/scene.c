@@ -172,7 +172,7 @@ static bool is_crowded(box b, const labelled_box *others, int count)
 static bool try_shape(image *im, labelled_box *boxes, int count, random_stream *r)
 {
     int shape = random_below(r, SHAPE_CLASSES);
-    float radius = shorter_side(im) * 0.09f * exp2f(random_between(r, 0, 1.4f));
+    float radius = shorter_side(im) * 0.11f * exp2f(random_between(r, 0, 1.2f));
     point centre = draw_point(r, im, radius);
     polygon outline = shape_outline(shape, centre, radius, random_between(r, 0, TURN));
     bounds b = polygon_bounds(&outline);
