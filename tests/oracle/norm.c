@@ -50,11 +50,18 @@ void sum_moments(estimate sums[2], const oracle *r, int group, int c)
                     u * (u * squares + chance_bound(levers, lever_squares)) / count;
 }
 
+/* The variance may be off either way, but is never negative. */
+static estimate inverse_deviation(estimate variance)
+{
+    double value = 1 / sqrt(variance.value + 1e-5);
+    double most = 1 / sqrt(fmax(variance.value - variance.slack, 0) + 1e-5);
+    double least = 1 / sqrt(variance.value + variance.slack + 1e-5);
+    return (estimate){value, fmax(most - value, value - least) + 2 * STEP_ERROR * value};
+}
+
 static estimate statistic(const op *o, estimate mean, estimate variance, int row, int c)
 {
-    estimate padded = plus(variance, exactly(1e-5));
-    padded.slack = fmin(padded.slack, padded.value - 0.999e-5); /* no variance is negative */
-    estimate inverse = over(exactly(1), root(padded));
+    estimate inverse = inverse_deviation(variance);
     estimate scale = times(row_value(&o->norm, 0, NORM_SCALE, c), inverse);
     switch (row) {
     case STAT_SHIFT: return minus(row_value(&o->norm, 0, NORM_BIAS, c), times(mean, scale));
