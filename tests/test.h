@@ -37,7 +37,7 @@ typedef enum {
 #define TEST(name) DEVICE_TEST(name, NO_DEVICE)
 
 /* For tests that are found at run time. `name` is copied, and test_name() gives it back. */
-void test_register(const char *file, const char *name, void (*run)(void), target_set targets);
+void test_register(const char *file, const char *name, void (*run)(void), target_set set);
 const char *test_name(void);
 
 _Noreturn void test_fail(const char *format, ...) PRINTF_LIKE(1);

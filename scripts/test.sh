@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests. Arguments go to make.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/install-packages.sh libcmocka-dev
+echo "Building"
+make --silent "$@" all tests
+exec make --silent "$@" test
