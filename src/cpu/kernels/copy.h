@@ -1,9 +1,23 @@
-/* OP_COPY of whole packs, bound by memory. */
+/* Copies of rows, and OP_COPY of whole packs. Both are bound by memory. */
 #pragma once
 
 #include "cpu/kernels/vector.h"
 
 enum { COPY_TASK_FLOATS = 16384 };
+
+KERNEL void copy_rows(float *to, size_t to_pitch, const float *from, size_t from_pitch, int rows,
+                      int count)
+{
+    if (to_pitch == (size_t)count && from_pitch == (size_t)count) {
+        memcpy(to, from, (size_t)rows * count * sizeof *to);
+        return;
+    }
+    for (int r = 0; r < rows; r++, to += to_pitch, from += from_pitch) {
+        int j = 0;
+        for (; j + VEC <= count; j += VEC) VEC_AT(to + j) = VEC_AT(from + j);
+        for (; j < count; j++) to[j] = from[j];
+    }
+}
 
 static size_t copy_task_pixels(const op *o)
 {

@@ -7,7 +7,7 @@
 #include "math/softpool.h"
 
 typedef struct {
-    int first, end;
+    int first, count;
 } range;
 
 /* A rectangle of one image, from one channel on. */
@@ -28,11 +28,32 @@ typedef struct {
     summary *columns; /* [thread][width]; NULL if windows are read whole */
 } pool_job;
 
+KERNEL_INLINE range range_within(int first, int count, int extent)
+{
+    return (range){MAX(first, 0), MIN(first + count, extent) - MAX(first, 0)};
+}
+
+KERNEL_INLINE bool range_has(range r, int at)
+{
+    return (unsigned)(at - r.first) < (unsigned)r.count;
+}
+
 /* The cells of output `at` that are in an image of this extent. */
 KERNEL_INLINE range window_range(window_axis axis, int at, int extent)
 {
-    int first = at * axis.stride - axis.padding;
-    return (range){MAX(first, 0), MIN(first + axis.size, extent)};
+    return range_within(at * axis.stride - axis.padding, axis.size, extent);
+}
+
+KERNEL_INLINE bool is_quad(const patch *p)
+{
+    return p->y.count == 2 && p->x.count == 2;
+}
+
+/* Most windows are 2 x 2. Told so, the compiler leaves out the loops over their cells. */
+KERNEL_INLINE patch as_quad(patch p)
+{
+    p.y.count = p.x.count = 2;
+    return p;
 }
 
 static bool pools_by_columns(const op *o)
@@ -40,9 +61,16 @@ static bool pools_by_columns(const op *o)
     return o->pool.window.x.size >= 2 * o->pool.window.x.stride && o->pool.window.y.size > 2;
 }
 
-KERNEL_INLINE float *patch_cell(const tensor *t, const patch *p, int y, int x)
+/* `y` and `x` count from the patch's corner. */
+KERNEL_INLINE int patch_cell(const tensor *t, const patch *p, int y, int x)
 {
-    return cpu_at(t, p->image_pixel + (size_t)y * t->w + x, p->channel);
+    return (p->y.first + y) * t->w + p->x.first + x;
+}
+
+KERNEL_INLINE float *patch_at(const tensor *t, const patch *p, int y, int x)
+{
+    float *corner = cpu_at(t, p->image_pixel + patch_cell(t, p, 0, 0), p->channel);
+    return corner + ((size_t)y * t->w + x) * t->stride;
 }
 
 KERNEL_INLINE softpool_window summary_lane(const summary *s, int i)
@@ -56,31 +84,32 @@ KERNEL_INLINE int_vec exceeds(vec x, vec max)
     return ~(x <= max) & (max == max); /* NOLINT(misc-redundant-expression) */
 }
 
-KERNEL_INLINE void summarise_max(summary *s, const tensor *in, const patch *p)
+KERNEL_INLINE void summarise_max(summary *s, pool_kind kind, const tensor *in, const patch *p)
 {
-    vec max = VEC_AT(patch_cell(in, p, p->y.first, p->x.first));
-    int_vec cell = (int_vec){0} + (p->y.first * in->w + p->x.first);
-    for (int y = p->y.first; y < p->y.end; y++) {
-        for (int x = p->x.first + (y == p->y.first); x < p->x.end; x++) {
-            vec value = VEC_AT(patch_cell(in, p, y, x));
-            int_vec better = exceeds(value, max);
+    vec max = VEC_AT(patch_at(in, p, 0, 0));
+    int_vec cell = (int_vec){0} + patch_cell(in, p, 0, 0);
+    for (int y = 0; y < p->y.count; y++) {
+        for (int x = y == 0; x < p->x.count; x++) {
+            vec value = VEC_AT(patch_at(in, p, y, x));
+            int_vec better = value > max;
+            if (kind == POOL_MAX) better = exceeds(value, max);
             max = vec_select(better, value, max);
-            cell = (better & (y * in->w + x)) | (~better & cell);
+            cell = (better & patch_cell(in, p, y, x)) | (~better & cell);
         }
     }
     VEC_AT(s->max) = max;
-    *(int_vec *)s->cell = cell;
+    if (kind == POOL_MAX) *(int_vec *)s->cell = cell;
 }
 
 KERNEL_INLINE void summarise(summary *s, pool_kind kind, const tensor *in, const patch *p)
 {
-    if (kind == POOL_MAX || kind == POOL_SOFT) summarise_max(s, in, p);
+    if (kind != POOL_SUM) summarise_max(s, kind, in, p);
     if (kind == POOL_MAX) return;
     VEC_AT(s->sum) = VEC_AT(s->moment) = (vec){0};
-    for (int y = p->y.first; y < p->y.end; y++) {
-        for (int x = p->x.first; x < p->x.end; x++) {
-            const float *values = patch_cell(in, p, y, x);
-            if (kind != POOL_SOFT) {
+    for (int y = 0; y < p->y.count; y++) {
+        for (int x = 0; x < p->x.count; x++) {
+            const float *values = patch_at(in, p, y, x);
+            if (kind == POOL_SUM) {
                 VEC_AT(s->sum) += VEC_AT(values);
                 continue;
             }
@@ -98,33 +127,34 @@ KERNEL_INLINE void summarise(summary *s, pool_kind kind, const tensor *in, const
 KERNEL_INLINE void summarise_columns(summary *columns, pool_kind kind, const tensor *in, patch p)
 {
     for (int x = 0; x < in->w; x++) {
-        p.x = (range){x, x + 1};
+        p.x = (range){x, 1};
         summarise(&columns[x], kind, in, &p);
     }
 }
 
-KERNEL_INLINE void merge_max(summary *s, const summary *columns, range x)
+KERNEL_INLINE void merge_max(summary *s, pool_kind kind, const summary *columns, int count)
 {
-    vec max = VEC_AT(columns[x.first].max);
-    int_vec cell = *(const int_vec *)columns[x.first].cell;
-    for (const summary *c = columns + x.first + 1; c < columns + x.end; c++) {
+    vec max = VEC_AT(columns->max);
+    int_vec cell = *(const int_vec *)columns->cell;
+    for (const summary *c = columns + 1; c < columns + count; c++) {
         vec value = VEC_AT(c->max);
-        int_vec its_cell = *(const int_vec *)c->cell;
-        int_vec better = exceeds(value, max) | (~exceeds(max, value) & (its_cell < cell));
+        int_vec its_cell = *(const int_vec *)c->cell, better = value > max;
+        if (kind == POOL_MAX)
+            better = exceeds(value, max) | (~exceeds(max, value) & (its_cell < cell));
         max = vec_select(better, value, max);
         cell = (better & its_cell) | (~better & cell);
     }
     VEC_AT(s->max) = max;
-    *(int_vec *)s->cell = cell;
+    if (kind == POOL_MAX) *(int_vec *)s->cell = cell;
 }
 
-KERNEL_INLINE void merge_columns(summary *s, pool_kind kind, const summary *columns, range x)
+KERNEL_INLINE void merge_columns(summary *s, pool_kind kind, const summary *columns, int count)
 {
-    if (kind == POOL_MAX || kind == POOL_SOFT) merge_max(s, columns, x);
+    if (kind != POOL_SUM) merge_max(s, kind, columns, count);
     if (kind == POOL_MAX) return;
     VEC_AT(s->sum) = VEC_AT(s->moment) = (vec){0};
-    for (const summary *c = columns + x.first; c < columns + x.end; c++) {
-        if (kind != POOL_SOFT) {
+    for (const summary *c = columns; c < columns + count; c++) {
+        if (kind == POOL_SUM) {
             VEC_AT(s->sum) += VEC_AT(c->sum);
             continue;
         }
@@ -141,7 +171,7 @@ KERNEL_INLINE void merge_columns(summary *s, pool_kind kind, const summary *colu
 KERNEL_INLINE float window_gain(const pool_settings *settings, const patch *p)
 {
     if (settings->kind != POOL_AVERAGE) return settings->scale;
-    return settings->scale / (float)((p->y.end - p->y.first) * (p->x.end - p->x.first));
+    return settings->scale / (float)(p->y.count * p->x.count);
 }
 
 KERNEL_INLINE void store_window(const op *o, pool_kind kind, size_t pixel, const patch *p,
@@ -156,32 +186,46 @@ KERNEL_INLINE void store_window(const op *o, pool_kind kind, size_t pixel, const
     VEC_AT(cpu_at(&o->out, pixel, p->channel)) = values;
 }
 
+KERNEL_INLINE void pool_window(const op *o, pool_kind kind, size_t pixel, patch p)
+{
+    for (p.channel = 0; p.channel < tensor_lanes(o->in); p.channel += VEC) {
+        summary s;
+        summarise(&s, kind, &o->in, &p);
+        store_window(o, kind, pixel, &p, &s);
+    }
+}
+
+/* `first` is the pixel of `out` at which the row starts. */
+KERNEL_INLINE void pool_row_by_columns(const op *o, pool_kind kind, size_t first, patch p,
+                                       summary *columns)
+{
+    for (p.channel = 0; p.channel < tensor_lanes(o->in); p.channel += VEC) {
+        summarise_columns(columns, kind, &o->in, p);
+        for (int x = 0; x < o->out.w; x++) {
+            p.x = window_range(o->pool.window.x, x, o->in.w);
+            summary s;
+            merge_columns(&s, kind, columns + p.x.first, p.x.count);
+            store_window(o, kind, first + x, &p, &s);
+        }
+    }
+}
+
+/* `kind` is a constant, and POOL_SUM stands for POOL_AVERAGE too. */
 KERNEL_INLINE void pool_row_as(const op *o, pool_kind kind, size_t row, summary *columns)
 {
-    const tensor *in = &o->in;
-    const window *shape = &o->pool.window;
-    const int lanes = tensor_lanes(*in);
     const size_t first = row * o->out.w;
-    patch p = {.image_pixel = row / o->out.h * in->h * in->w,
-               .y = window_range(shape->y, (int)(row % o->out.h), in->h)};
-    summary s;
+    patch p = {.image_pixel = row / o->out.h * o->in.h * o->in.w,
+               .y = window_range(o->pool.window.y, (int)(row % o->out.h), o->in.h)};
     if (columns) {
-        for (p.channel = 0; p.channel < lanes; p.channel += VEC) {
-            summarise_columns(columns, kind, in, p);
-            for (int x = 0; x < o->out.w; x++) {
-                p.x = window_range(shape->x, x, in->w);
-                merge_columns(&s, kind, columns, p.x);
-                store_window(o, kind, first + x, &p, &s);
-            }
-        }
+        pool_row_by_columns(o, kind, first, p, columns);
         return;
     }
     for (int x = 0; x < o->out.w; x++) {
-        p.x = window_range(shape->x, x, in->w);
-        for (p.channel = 0; p.channel < lanes; p.channel += VEC) {
-            summarise(&s, kind, in, &p);
-            store_window(o, kind, first + x, &p, &s);
-        }
+        p.x = window_range(o->pool.window.x, x, o->in.w);
+        if (is_quad(&p))
+            pool_window(o, kind, first + x, as_quad(p));
+        else
+            pool_window(o, kind, first + x, p);
     }
 }
 

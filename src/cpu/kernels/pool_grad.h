@@ -3,6 +3,7 @@
  * columns first, as in pool.h. */
 #pragma once
 
+#include "cpu/kernels/copy.h"
 #include "cpu/kernels/pool.h"
 
 /* The gradient sent to a patch. A cell gets `level`; in SoftPool, e^d (level + tilt d), where d is
@@ -36,32 +37,40 @@ KERNEL_INLINE void add_pull(pull *to, const op *o, pool_kind kind, const summary
     if (!o->pool.paper_gradient) VEC_AT(to->tilt) += gradient * VEC_AT(weight);
 }
 
+KERNEL_INLINE void pull_cell(const op *o, pool_kind kind, const patch *p, int y, int x,
+                             const summary *s, const pull *sent)
+{
+    float *out = patch_at(&o->out, p, y, x);
+    if (kind == POOL_SUM) {
+        VEC_AT(out) += VEC_AT(sent->level);
+    } else if (kind == POOL_MAX) {
+        int_vec is_maximum = *(const int_vec *)s->cell == patch_cell(&o->out, p, y, x);
+        VEC_AT(out) += vec_keep(is_maximum, VEC_AT(sent->level));
+    } else {
+        const float *values = patch_at(&o->in, p, y, x);
+        VECTOR_LOOP
+        for (int i = 0; i < VEC; i++) {
+            float d = values[i] - s->max[i], e = fast_exp(d);
+            float share = e * (sent->level[i] + sent->tilt[i] * d);
+            out[i] += e == 0.0f ? 0.0f : share; /* d may be -inf */
+        }
+    }
+}
+
 KERNEL_INLINE void spread_pull(const op *o, pool_kind kind, const patch *p, range band,
                                const summary *s, const pull *sent)
 {
-    for (int y = MAX(p->y.first, band.first); y < MIN(p->y.end, band.end); y++) {
-        for (int x = p->x.first; x < p->x.end; x++) {
-            float *out = patch_cell(&o->out, p, y, x);
-            if (kind != POOL_SOFT) {
-                VEC_AT(out) += VEC_AT(sent->level);
-                continue;
-            }
-            const float *values = patch_cell(&o->in, p, y, x);
-            VECTOR_LOOP
-            for (int i = 0; i < VEC; i++) {
-                float d = values[i] - s->max[i], e = fast_exp(d);
-                float share = e * (sent->level[i] + sent->tilt[i] * d);
-                out[i] += e == 0.0f ? 0.0f : share; /* d may be -inf */
-            }
-        }
-    }
+    for (int y = 0; y < p->y.count; y++)
+        if (range_has(band, p->y.first + y))
+            for (int x = 0; x < p->x.count; x++) pull_cell(o, kind, p, y, x, s, sent);
 }
 
 KERNEL_INLINE void send_to_maxima(const tensor *out, const patch *p, range band, const summary *s,
                                   vec gradient)
 {
+    range cells = {band.first * out->w, band.count * out->w};
     for (int i = 0; i < VEC; i++)
-        if (s->cell[i] >= band.first * out->w && s->cell[i] < band.end * out->w)
+        if (range_has(cells, s->cell[i]))
             *cpu_at(out, p->image_pixel + s->cell[i], p->channel + i) += gradient[i];
 }
 
@@ -70,23 +79,26 @@ KERNEL_INLINE vec window_gradient(const op *o, size_t pixel, const patch *p)
     return VEC_AT(cpu_at(&o->grad, pixel, p->channel)) * window_gain(&o->pool, p);
 }
 
+KERNEL_INLINE void send_window(const op *o, pool_kind kind, size_t pixel, patch p, range band)
+{
+    for (p.channel = 0; p.channel < tensor_lanes(o->out); p.channel += VEC) {
+        summary s;
+        pull sent = {0};
+        if (kind != POOL_SUM) summarise(&s, kind, &o->in, &p);
+        add_pull(&sent, o, kind, &s, &s, window_gradient(o, pixel, &p));
+        spread_pull(o, kind, &p, band, &s, &sent);
+    }
+}
+
 /* `first` is the pixel of `grad` at which the row of windows starts. */
 KERNEL_INLINE void send_row_whole(const op *o, pool_kind kind, size_t first, patch p, range band)
 {
     for (int x = 0; x < o->grad.w; x++) {
         p.x = window_range(o->pool.window.x, x, o->out.w);
-        for (p.channel = 0; p.channel < tensor_lanes(o->out); p.channel += VEC) {
-            vec gradient = window_gradient(o, first + x, &p);
-            summary s;
-            if (kind != POOL_SUM) summarise(&s, kind, &o->in, &p);
-            if (kind == POOL_MAX) {
-                send_to_maxima(&o->out, &p, band, &s, gradient);
-                continue;
-            }
-            pull sent = {0};
-            add_pull(&sent, o, kind, &s, &s, gradient);
-            spread_pull(o, kind, &p, band, &s, &sent);
-        }
+        if (is_quad(&p))
+            send_window(o, kind, first + x, as_quad(p), band);
+        else
+            send_window(o, kind, first + x, p, band);
     }
 }
 
@@ -100,27 +112,32 @@ KERNEL_INLINE void send_row_by_columns(const op *o, pool_kind kind, size_t first
             p.x = window_range(o->pool.window.x, x, o->out.w);
             vec gradient = window_gradient(o, first + x, &p);
             summary s;
-            if (kind != POOL_SUM) merge_columns(&s, kind, columns, p.x);
+            if (kind != POOL_SUM) merge_columns(&s, kind, columns + p.x.first, p.x.count);
             if (kind == POOL_MAX)
                 send_to_maxima(&o->out, &p, band, &s, gradient);
             else
-                for (int c = p.x.first; c < p.x.end; c++)
+                for (int c = p.x.first; c < p.x.first + p.x.count; c++)
                     add_pull(&pulls[c], o, kind, &s, &columns[c], gradient);
         }
         for (int c = 0; kind != POOL_MAX && c < o->out.w; c++) {
-            p.x = (range){c, c + 1};
+            p.x = (range){c, 1};
             spread_pull(o, kind, &p, band, &columns[c], &pulls[c]);
         }
     }
 }
 
-KERNEL_INLINE void start_from_addend(const op *o, size_t first, size_t end)
+KERNEL_INLINE void start_from_addend(const op *o, size_t first, size_t pixels)
 {
+    const size_t lanes = (size_t)tensor_lanes(o->out), stride = (size_t)o->out.stride;
+    float *out = cpu_at(&o->out, first, 0);
     if (o->addend.data == o->out.data) return;
-    for (size_t pixel = first; pixel < end; pixel++)
-        for (int c = 0; c < tensor_lanes(o->out); c += VEC)
-            VEC_AT(cpu_at(&o->out, pixel, c)) =
-                tensor_exists(o->addend) ? VEC_AT(cpu_at(&o->addend, pixel, c)) : (vec){0};
+    if (tensor_exists(o->addend))
+        copy_rows(out, stride, cpu_at(&o->addend, first, 0), (size_t)o->addend.stride, (int)pixels,
+                  (int)lanes);
+    else if (stride == lanes)
+        memset(out, 0, pixels * lanes * sizeof *out);
+    else
+        for (size_t p = 0; p < pixels; p++) memset(out + p * stride, 0, lanes * sizeof *out);
 }
 
 KERNEL_INLINE void send_band_as(const pool_grad_job *job, pool_kind kind, size_t task, int thread)
@@ -130,15 +147,15 @@ KERNEL_INLINE void send_band_as(const pool_grad_job *job, pool_kind kind, size_t
     const size_t image = task / job->bands, width = (size_t)o.out.w;
     /* Bands start where windows do, so that windows which do not overlap are visited once. */
     int top = (int)(task % job->bands) * job->band_rows - axis.padding;
-    range band = {MAX(top, 0), MIN(top + job->band_rows, o.out.h)};
-    if (band.first >= band.end) return;
+    range band = range_within(top, job->band_rows, o.out.h);
+    if (band.count <= 0) return;
 
     patch p = {.image_pixel = image * o.out.h * width};
-    start_from_addend(&o, p.image_pixel + band.first * width, p.image_pixel + band.end * width);
+    start_from_addend(&o, p.image_pixel + band.first * width, band.count * width);
     for (int y = MAX(band.first + axis.padding - axis.size, 0) / axis.stride; y < o.grad.h; y++) {
         p.y = window_range(axis, y, o.out.h);
-        if (p.y.first >= band.end) break;
-        if (p.y.end <= band.first) continue;
+        if (p.y.first >= band.first + band.count) break;
+        if (p.y.first + p.y.count <= band.first) continue;
         size_t first = (image * o.grad.h + y) * o.grad.w;
         if (job->columns)
             send_row_by_columns(&o, kind, first, p, band, job->columns + thread * width,

@@ -83,36 +83,41 @@ KERNEL void store_tile_by_element(const op *o, const result_tile *tile)
     }
 }
 
-KERNEL void store_tile(const op *o, const result_tile *tile)
+/* All but the first two arguments are constants. */
+KERNEL_INLINE void store_packs(const op *o, const result_tile *tile, activation kind, bool adds)
 {
     const result_tile t = *tile;
-    if (o->kind == OP_CONV) replace_by_values[o->activation](t.sums, t.rows * t.width);
-    if (t.first % PACK || (t.count % PACK && t.first + t.count < o->out.c)) {
-        store_tile_by_element(o, tile);
-        return;
-    }
     const tensor out = o->out, addend = o->addend;
     for (int j = 0; j < ROUND_UP(t.count, PACK); j += VEC) {
-        int_vec real = vec_first(t.count - j);
-        const float *sums = t.sums + MIN(j, t.width - VEC);
+        const int_vec real = vec_first(t.count - j);
+        const float *sums = t.sums + MIN(j, t.width - VEC); /* spare lanes may have no sums */
         for (int r = 0; r < t.rows; r++, sums += t.width) {
-            vec values = VEC_AT(sums);
-            if (tensor_exists(addend)) values += VEC_AT(cpu_at(&addend, t.pixels[r], t.first + j));
+            float activated[VEC];
+            VECTOR_LOOP
+            for (int i = 0; i < VEC; i++) activated[i] = activation_value(kind, sums[i]);
+            vec values = VEC_AT(activated);
+            if (adds) values += VEC_AT(cpu_at(&addend, t.pixels[r], t.first + j));
             VEC_AT(cpu_at(&out, t.pixels[r], t.first + j)) = vec_keep(real, values);
         }
     }
 }
 
-KERNEL void copy_rows(float *to, size_t to_pitch, const float *from, size_t from_pitch, int rows,
-                      int count)
+KERNEL void store_tile(const op *o, const result_tile *t)
 {
-    if (to_pitch == (size_t)count && from_pitch == (size_t)count) {
-        memcpy(to, from, (size_t)rows * count * sizeof *to);
+    bool whole_packs =
+        t->first % PACK == 0 && (t->count % PACK == 0 || t->first + t->count == o->out.c);
+    bool adds = tensor_exists(o->addend);
+    activation kind = o->kind == OP_CONV ? o->activation : ACTIVATION_LINEAR;
+    /* The commonest activation is too cheap to be worth a pass of its own. */
+    if (whole_packs && !adds && kind == ACTIVATION_LEAKY) {
+        store_packs(o, t, ACTIVATION_LEAKY, false);
         return;
     }
-    for (int r = 0; r < rows; r++, to += to_pitch, from += from_pitch) {
-        int j = 0;
-        for (; j + VEC <= count; j += VEC) VEC_AT(to + j) = VEC_AT(from + j);
-        for (; j < count; j++) to[j] = from[j];
-    }
+    replace_by_values[kind](t->sums, t->rows * t->width);
+    if (!whole_packs)
+        store_tile_by_element(o, t);
+    else if (adds)
+        store_packs(o, t, ACTIVATION_LINEAR, true);
+    else
+        store_packs(o, t, ACTIVATION_LINEAR, false);
 }
