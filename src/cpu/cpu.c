@@ -34,7 +34,7 @@ static void dispatch(cpu_queue *q, const op *o)
     case OP_POOL_GRAD: q->kernels->pool_grad(q, o); break;
     case OP_COPY: q->kernels->copy(q, o); break;
     case OP_UPDATE: q->kernels->update(q, o); break;
-    case OP_SAMPLE: cpu_sample(q, o); break;
+    case OP_SAMPLE: q->kernels->sample(q, o); break;
     case OP_YOLO:
     case OP_YOLO_LOSS:
     case OP_DECODE:

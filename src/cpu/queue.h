@@ -33,8 +33,6 @@ void cpu_conv(cpu_queue *q, const op *o);
 void cpu_conv_data_grad(cpu_queue *q, const op *o);
 void cpu_conv_weight_grad(cpu_queue *q, const op *o);
 
-void cpu_sample(cpu_queue *q, const op *o);
-
 /* Every op of op_detect.h. */
 void cpu_detect(cpu_queue *q, const op *o);
 

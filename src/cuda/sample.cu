@@ -41,7 +41,9 @@ static __global__ void __launch_bounds__(COLUMNS *WARPS)
         int end = below ? last : min(last, cut_y);
 #pragma unroll 4
         for (; y < end; y++, to += pitch) {
-            rgb colour = sample_blend(&tile, across, sample_locate(tile.y, tile.height, y));
+            sample_taps down = sample_locate(tile.y, tile.height, y);
+            sample_corners corners = sample_fetch(&tile, across.before, across.after, down);
+            rgb colour = sample_blend(&tile, corners, across, down);
             if (recolour) colour = colour_apply(colour, tile.colour);
             store_pixel(to, colour, out.c == 1, NARROW);
         }

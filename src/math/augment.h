@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     int before, after;
     float fraction;
-    bool inside;
+    float inside; /* 1 or 0 */
 } sample_taps;
 
 MATH_FN sample_taps sample_locate(sample_axis axis, int size, int position)
@@ -23,7 +23,7 @@ MATH_FN sample_taps sample_locate(sample_axis axis, int size, int position)
     taps.before = (int)at;
     taps.after = MIN(taps.before + 1, size - 1);
     taps.fraction = at - (float)taps.before;
-    taps.inside = (position >= axis.first) & (position < axis.end);
+    taps.inside = (float)((position >= axis.first) & (position < axis.end));
     return taps;
 }
 
@@ -39,27 +39,37 @@ MATH_FN float blend_pair(uint32_t left, uint32_t right, int channel, float fract
     return (from - 8388608.0f) + fraction * (to - from);
 }
 
-MATH_FN float blend_square(const uint32_t corners[4], int channel, float across, float down)
+typedef struct {
+    uint32_t upper_left, upper_right, lower_left, lower_right;
+} sample_corners;
+
+MATH_FN sample_corners sample_fetch(const sample_tile *tile, int left, int right, sample_taps y)
 {
-    float upper = blend_pair(corners[0], corners[1], channel, across);
-    float lower = blend_pair(corners[2], corners[3], channel, across);
+    const uint32_t *pixels = (const uint32_t *)tile->pixels;
+    int upper = y.before * tile->width, lower = y.after * tile->width;
+    sample_corners corners = {pixels[upper + left], pixels[upper + right], pixels[lower + left],
+                              pixels[lower + right]};
+    return corners;
+}
+
+MATH_FN float blend_square(sample_corners corners, int channel, float across, float down)
+{
+    float upper = blend_pair(corners.upper_left, corners.upper_right, channel, across);
+    float lower = blend_pair(corners.lower_left, corners.lower_right, channel, across);
     return upper + down * (lower - upper);
 }
 
 /* From 0 to 1, before the colour change. */
-MATH_FN rgb sample_blend(const sample_tile *tile, sample_taps x, sample_taps y)
+MATH_FN rgb sample_blend(const sample_tile *tile, sample_corners corners, sample_taps x,
+                         sample_taps y)
 {
-    const uint32_t *pixels = (const uint32_t *)tile->pixels;
-    int upper = y.before * tile->width, lower = y.after * tile->width;
-    uint32_t corners[4] = {pixels[upper + x.before], pixels[upper + x.after],
-                           pixels[lower + x.before], pixels[lower + x.after]};
     float r = blend_square(corners, 0, x.fraction, y.fraction);
     float g = blend_square(corners, 1, x.fraction, y.fraction);
     float b = blend_square(corners, 2, x.fraction, y.fraction);
-    bool inside = x.inside & y.inside;
     const float unit = 1.0f / 255;
-    rgb colour = {unit * (inside ? r : tile->fill[0]), unit * (inside ? g : tile->fill[1]),
-                  unit * (inside ? b : tile->fill[2])};
+    float shown = unit * x.inside * y.inside, filled = unit - shown;
+    rgb colour = {shown * r + filled * tile->fill[0], shown * g + filled * tile->fill[1],
+                  shown * b + filled * tile->fill[2]};
     return colour;
 }
 

@@ -7,6 +7,7 @@
 #include "cpu/kernels/moments.h"
 #include "cpu/kernels/pool_grad.h"
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/sample.h"
 #include "cpu/kernels/update.h"
 
 const cpu_kernels KERNELS = {
@@ -23,4 +24,5 @@ const cpu_kernels KERNELS = {
     .pool_grad = pool_grad,
     .copy = copy,
     .update = update,
+    .sample = make_samples,
 };

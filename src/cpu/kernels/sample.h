@@ -1,27 +1,38 @@
-/* OP_SAMPLE. A task makes a few rows of one image. Each run of a row is blended into three planes,
- * recoloured there, and then interleaved, so that the first two loops vectorise along the row. */
-#include "cpu/queue.h"
+/* OP_SAMPLE. A task makes a few rows of one image. Each stage of a run of pixels is a loop of its
+ * own, so that all but the loads and the final stores vectorise along the row. */
+#pragma once
+
+#include "cpu/kernels/vector.h"
 #include "math/augment.h"
 
-enum { RUN = 128, ROWS_PER_TASK = 16 };
+enum { SAMPLE_RUN = 128, SAMPLE_TASK_ROWS = 16 };
 
 typedef struct {
-    float r[RUN], g[RUN], b[RUN];
-} planes;
+    float r[SAMPLE_RUN], g[SAMPLE_RUN], b[SAMPLE_RUN];
+} colour_run;
 
-static void blend_run(planes *restrict to, const sample_tile *restrict tile, int x, int y,
-                      int count)
+KERNEL_INLINE void blend_run(colour_run *restrict to, const sample_tile *restrict tile, int x,
+                             int y, int count)
 {
     sample_taps down = sample_locate(tile->y, tile->height, y);
+    int lefts[SAMPLE_RUN], rights[SAMPLE_RUN];
+    sample_corners corners[SAMPLE_RUN];
     for (int i = 0; i < count; i++) {
-        rgb colour = sample_blend(tile, sample_locate(tile->x, tile->width, x + i), down);
+        sample_taps across = sample_locate(tile->x, tile->width, x + i);
+        lefts[i] = across.before;
+        rights[i] = across.after;
+    }
+    for (int i = 0; i < count; i++) corners[i] = sample_fetch(tile, lefts[i], rights[i], down);
+    for (int i = 0; i < count; i++) {
+        rgb colour =
+            sample_blend(tile, corners[i], sample_locate(tile->x, tile->width, x + i), down);
         to->r[i] = colour.r;
         to->g[i] = colour.g;
         to->b[i] = colour.b;
     }
 }
 
-static void recolour_run(planes *run, colour_change change, int count)
+KERNEL_INLINE void recolour_run(colour_run *run, colour_change change, int count)
 {
     for (int i = 0; i < count; i++) {
         rgb colour = colour_apply((rgb){run->r[i], run->g[i], run->b[i]}, change);
@@ -31,7 +42,7 @@ static void recolour_run(planes *run, colour_change change, int count)
     }
 }
 
-static void store_run(float *to, const tensor *out, const planes *run, int count)
+KERNEL_INLINE void interleave_run(float *to, const tensor *out, const colour_run *run, int count)
 {
     bool grey = out->c == 1, narrow = out->stride == NARROW_PACK;
     for (int i = 0; i < count; i++, to += out->stride) {
@@ -41,37 +52,37 @@ static void store_run(float *to, const tensor *out, const planes *run, int count
     }
 }
 
-static void make_row(const tensor *out, const sample *s, size_t n, int y)
+KERNEL void sample_row(const tensor *out, const sample *s, size_t n, int y)
 {
     size_t first_pixel = (n * (size_t)out->h + (size_t)y) * (size_t)out->w;
     for (int x = 0; x < out->w;) {
         bool right = x >= s->cut_x;
         sample_tile tile = s->tiles[right + 2 * (y >= s->cut_y)];
-        int count = MIN(RUN, (right ? out->w : MIN(out->w, s->cut_x)) - x);
-        planes run;
+        int count = MIN(SAMPLE_RUN, (right ? out->w : MIN(out->w, s->cut_x)) - x);
+        colour_run run;
         blend_run(&run, &tile, x, y, count);
         if (colour_is_changed(tile.colour)) recolour_run(&run, tile.colour, count);
-        store_run(cpu_at(out, first_pixel + (size_t)x, 0), out, &run, count);
+        interleave_run(cpu_at(out, first_pixel + (size_t)x, 0), out, &run, count);
         x += count;
     }
 }
 
-static size_t tasks_per_image(const op *o)
+static size_t sample_tasks_per_image(const op *o)
 {
-    return (size_t)DIVIDE_UP(o->out.h, ROWS_PER_TASK);
+    return (size_t)DIVIDE_UP(o->out.h, SAMPLE_TASK_ROWS);
 }
 
-static void make_rows(void *context, size_t item, int thread)
+static void sample_rows(void *context, size_t item, int thread)
 {
     (void)thread;
     const op *o = context;
-    size_t n = item / tasks_per_image(o);
-    int top = (int)(item % tasks_per_image(o)) * ROWS_PER_TASK;
-    for (int y = top; y < MIN(o->out.h, top + ROWS_PER_TASK); y++)
-        make_row(&o->out, (const sample *)o->table.data + n, n, y);
+    size_t n = item / sample_tasks_per_image(o);
+    int top = (int)(item % sample_tasks_per_image(o)) * SAMPLE_TASK_ROWS;
+    for (int y = top; y < MIN(o->out.h, top + SAMPLE_TASK_ROWS); y++)
+        sample_row(&o->out, (const sample *)o->table.data + n, n, y);
 }
 
-void cpu_sample(cpu_queue *q, const op *o)
+static void make_samples(cpu_queue *q, const op *o)
 {
-    cpu_for(q, (size_t)o->out.n * tasks_per_image(o), make_rows, (void *)o);
+    cpu_for(q, (size_t)o->out.n * sample_tasks_per_image(o), sample_rows, (void *)o);
 }
