@@ -1,0 +1,51 @@
+#include "toy_detector.h"
+
+#define CONV(filters) "[convolutional]\nfilters=" #filters "\nsize=1\nactivation=linear\n"
+
+static const char cfg[] = "[net]\nwidth=32\nheight=32\nchannels=3\n"
+                          "[maxpool]\nsize=8\nstride=8\npadding=0\n" CONV(2) CONV(2) CONV(2)
+                              CONV(7) "[yolo]\nclasses=2\nnum=1\nanchors=8,8\n";
+
+void toy_write_model(float gain)
+{
+    struct {
+        int32_t version[3], seen[2];
+        struct {
+            float biases[2], kernel[2][3];
+        } red_and_green;
+        struct {
+            float biases[2], kernel[2][2];
+        } grow, shrink;
+        float biases[7], kernel[7][2];
+    } weights = {
+        .version = {0, 2, 5},
+        .red_and_green.kernel = {{gain, 0, 0}, {0, gain, 0}},
+        .grow.kernel = {{gain, 0}, {0, gain}},
+        .shrink.kernel = {{1 / gain, 0}, {0, 1 / gain}},
+        .biases = {[4] = -8, -8, -8},
+        .kernel = {[4] = {10 / gain, 10 / gain}, {20 / gain, 0}, {0, 20 / gain}},
+    };
+    test_write_bytes("w.weights", &weights, sizeof weights);
+    test_write("n.cfg", cfg);
+    test_write("o.names", "ruby\njade\n");
+    test_write("o.data", "classes=2\nnames=o.names\nvalid=valid.txt\n");
+}
+
+image toy_image(int column, int row, int colour)
+{
+    image im = {test_alloc((size_t)TOY_SIDE * TOY_SIDE, IMAGE_PIXEL_BYTES), .width = TOY_SIDE,
+                .height = TOY_SIDE};
+    for (int y = 2; y < TOY_CELL - 2; y++)
+        for (int x = 2; x < TOY_CELL - 2; x++)
+            image_pixel(&im, column * TOY_CELL + x, row * TOY_CELL + y)[colour] = 255;
+    return im;
+}
+
+const char *toy_write_image(const char *name, int column, int row, int colour)
+{
+    image im = toy_image(column, row, colour);
+    assert_ok(image_write(&im, test_path("toy.png"), test_error()));
+    size_t size = 0;
+    const char *bytes = test_read(test_path("toy.png"), &size);
+    return test_write_bytes(name, bytes, size);
+}
