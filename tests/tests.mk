@@ -27,8 +27,8 @@ gpu-check: $(TESTS) all
 	@$(RUN_TESTS) --device gpu
 
 gpu-sanitize: $(TESTS)
-	$(SANITIZER) --tool memcheck $(RUN_TESTS) --device gpu --quick conv ops
-	$(SANITIZER) --tool racecheck $(RUN_TESTS) --device gpu --quick conv ops
+	$(SANITIZER) --tool memcheck $(RUN_TESTS) --device gpu --quick conv ops heads suppress
+	$(SANITIZER) --tool racecheck $(RUN_TESTS) --device gpu --quick conv ops heads suppress
 
 golden: DEVICE = $(if $(CARDS),gpu,cpu)
 golden: export DARKNET_GOLDEN = $(DIR)

@@ -57,8 +57,8 @@ static bool read_sets(evaluation *e, const char *data_path, error *err)
     e->names = data_file_names(&data, e->memory, classes, n->path, err);
     const char *list = e->names ? data_file_scoring_list(&data, err) : NULL;
     return list && dataset_read(&e->set, e->memory, list, data.section.path, classes, err) &&
-           (!data.difficult || dataset_read(&e->difficult, e->memory, data.difficult,
-                                            data.section.path, classes, err));
+           (!data.difficult || dataset_read_boxes(&e->difficult, e->memory, data.difficult,
+                                                  data.section.path, classes, err));
 }
 
 /* `files` are the cfg and the weights. */

@@ -61,6 +61,17 @@ bool dataset_read(dataset *set, arena *a, const char *list_path, const char *dat
     return labels_report(&labels, list_path, err);
 }
 
+bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
+                        int classes, error *err)
+{
+    *set = (dataset){.path = list_path};
+    label_reader labels = {.classes = classes};
+    if (!read_list(set, a, data_path, err)) return false;
+    for (int i = 0; i < set->count; i++)
+        if (!labels_read(&set->items[i], a, &labels, err)) return false;
+    return labels_report(&labels, list_path, err);
+}
+
 int dataset_most_boxes(const dataset *set)
 {
     int most = 0;

@@ -26,4 +26,8 @@ typedef struct {
 bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
                   error *err);
 
+/* For a list whose paths only lead to label files: neither the images nor any boxes need exist. */
+bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
+                        int classes, error *err);
+
 int dataset_most_boxes(const dataset *set); /* in one image */
