@@ -342,7 +342,7 @@ DEVICE_TEST(draws_have_darknets_distributions, CPU_ONLY)
             crop += share;
             crop_squares += share * share;
             assert_true(s->cut_x == WIDTH || abs(s->cut_x - WIDTH / 2) <= 0.3 * WIDTH + 1);
-            assert_near(log(t->colour.saturation), 0, log(1.5) + 1e-6);
+            assert_near(logf(t->colour.saturation), 0, log(1.5) + 1e-6);
             assert_near(t->colour.hue, 0, everything.hue);
         }
     }
