@@ -3,9 +3,11 @@
 
 #include "data/cache.h"
 #include "data/data_file.h"
+#include "data/paths.h"
 #include "data/scene.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static const char CLEAN_ROW[] = "1 0.25 0.5 0.125 0.75\n";
 
@@ -134,6 +136,18 @@ TEST(images_and_their_labels_are_found)
         assert_clean_box(&set.items[0]);
     }
     assert_string_equal(test_warnings(), "");
+}
+
+TEST(a_path_steps_out_of_a_folder_but_not_out_of_a_link)
+{
+    const char *found = test_write("real/data/o.data", "");
+    const char *cfg = test_write("real/cfg/n.cfg", "");
+    assert_string_equal(path_resolve(test_arena(), "../data/o.data", NULL, cfg, test_error()),
+                        found);
+    assert_int_equal(symlink("real/cfg", test_path("link")), 0);
+    assert_string_equal(
+        path_resolve(test_arena(), "../data/o.data", NULL, test_path("link/n.cfg"), test_error()),
+        test_path("link/../data/o.data"));
 }
 
 TEST(a_set_needs_images_and_boxes)

@@ -117,6 +117,24 @@ TEST(what_is_no_image_is_named)
     assert_contains(read_failure(test_path("absent.jpg")), "No such file");
 }
 
+TEST(a_16_bit_file_that_is_nearly_black_is_noted)
+{
+    /* One grey pixel, not compressed, with no checksums. */
+    char png[] = "\x89PNG\r\n\x1A\n\0\0\0\x0DIHDR\0\0\0\1\0\0\0\1\x10\0\0\0\0sum."
+                 "\0\0\0\x0EIDAT\x78\1\1\3\0\xFC\xFF\0?\xFFsum.sum.\0\0\0\0IENDsum.";
+    char *high_byte = memchr(png, '?', sizeof png);
+    for (int level = 15; level <= 16; level++) {
+        image im;
+        *high_byte = (char)level;
+        assert_ok(image_read(&im, test_write_bytes("a.png", png, sizeof png - 1), 3, test_error()));
+        assert_int_equal(image_pixel(&im, 0, 0)[1], level);
+        assert_int_equal(im.dim, level == 15);
+        image_free(&im);
+    }
+    assert_contains(test_warnings(), "under 7%");
+    assert_contains(read_failure(test_write("a.pgm", "P5 1 1 65535\nab")), "16-bit PNM");
+}
+
 TEST(reducing_keeps_the_whole_picture)
 {
     image im = quadrants(103, 62), smaller;

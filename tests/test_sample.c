@@ -221,6 +221,7 @@ typedef struct {
     labelled_box truth[BATCH * SAMPLE_TILES];
     int max_boxes;
     inputs in;
+    cache_census kept;
 } drawn_batch;
 
 static drawn_batch *draw(net_settings settings, detector_traits detector, float device_share,
@@ -237,6 +238,7 @@ static drawn_batch *draw(net_settings settings, detector_traits detector, float 
     assert_ok(
         batch_draw(b->samples, b->truth, b->max_boxes, &source, step, WIDTH, HEIGHT, test_error()));
     b->in = run_samples(b->samples, (tensor){NULL, BATCH, HEIGHT, WIDTH, 3, .stride = PACK});
+    b->kept = image_cache_census(source.images);
     image_cache_close(source.images);
     return b;
 }
@@ -308,9 +310,14 @@ DEVICE_TEST(a_batch_depends_on_the_step_and_not_on_where_images_are_kept, EVERY_
 {
     float for_three_images = 7e5f / (float)test_device()->free_bytes(test_device());
     drawn_batch *resident = draw(everything, jittered, 0.1f, 0, 5);
-    assert_true(same_batch(resident, draw(everything, jittered, 0, 0.1f, 5)));
-    assert_true(same_batch(resident, draw(everything, jittered, 0, 0, 5)));
-    assert_true(same_batch(resident, draw(everything, jittered, for_three_images, 0, 5)));
+    drawn_batch *streamed = draw(everything, jittered, 0, 0, 5);
+    drawn_batch *mixed = draw(everything, jittered, for_three_images, 0.1f, 5);
+    assert_int_equal(resident->kept.on_device, MARKED_IMAGES);
+    assert_int_equal(streamed->kept.streamed, MARKED_IMAGES);
+    assert_in_range(mixed->kept.on_device, 1, MARKED_IMAGES - 1);
+    assert_int_equal(mixed->kept.on_host > 0, test_device()->is_gpu);
+    assert_true(same_batch(resident, streamed));
+    assert_true(same_batch(resident, mixed));
     assert_false(same_batch(resident, draw(everything, jittered, 0.1f, 0, 6)));
 }
 

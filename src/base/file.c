@@ -82,11 +82,3 @@ bool file_exists(const char *path)
 {
     return access(path, F_OK) == 0;
 }
-
-const char *file_locate(arena *a, const char *path, const char *named_in, error *err)
-{
-    const char *slash = strrchr(named_in, '/');
-    if (path[0] == '/' || !slash || file_exists(path)) return path;
-    char *beside = arena_format(a, err, "%.*s/%s", (int)(slash - named_in), named_in, path);
-    return !beside || file_exists(beside) ? beside : path;
-}

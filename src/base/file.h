@@ -13,7 +13,3 @@ bool file_write(const char *path, const void *data, size_t size, error *err);
 bool file_make_folder(const char *path, error *err);
 
 bool file_exists(const char *path);
-
-/* Finds a path that the file `named_in` mentions: from the working folder, as Darknet does, or else
- * from that file's folder. Returns `path` itself if it is in neither place. */
-const char *file_locate(arena *a, const char *path, const char *named_in, error *err);

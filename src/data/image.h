@@ -31,9 +31,6 @@ void image_free(image *im); /* takes a zeroed image, and leaves one */
  * 3, or 1 for grey. Any thread may call it. */
 bool image_read(image *im, const char *path, int channels, error *err);
 
-/* The stored size, from the header alone. */
-bool image_read_size(int *width, int *height, const char *path);
-
 /* Averages squares of `factor` pixels a side, as nearly as the size allows. */
 bool image_reduce(image *smaller, const image *im, int factor, error *err);
 

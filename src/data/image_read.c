@@ -80,7 +80,7 @@ static bool explain_failure(const encoded_file *file, const char *path, error *e
         return error_set(err, "%s: is truncated after %zu bytes\n  fix: copy the image again", path,
                          file->size);
     if (reason && (strcmp(reason, "outofmem") == 0 || strcmp(reason, "too large") == 0)) {
-        image_read_size(&width, &height, path);
+        stbi_info_from_memory(file->bytes, (int)file->size, &width, &height, NULL);
         return error_set(err, "%s: %d x %d pixels do not fit in memory\n  fix: scale it down", path,
                          width, height);
     }
@@ -150,6 +150,9 @@ static bool decode(image *im, encoded_file *file, const char *path, int channels
     if (file->size > INT_MAX)
         return error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down",
                          path);
+    bool deep = stbi_is_16_bit_from_memory(file->bytes, (int)file->size);
+    if (deep && has_signature(file, 0, "P")) /* stb scrambles these */
+        return error_set(err, "%s: is a 16-bit PNM image\n  fix: convert it to PNG", path);
     im->pixels = stbi_load_from_callbacks(&reader, file, &im->width, &im->height, NULL,
                                           channels == 1 ? 1 : IMAGE_PIXEL_BYTES);
     if (!im->pixels || file->ran_out) return explain_failure(file, path, err);
@@ -157,7 +160,7 @@ static bool decode(image *im, encoded_file *file, const char *path, int channels
         return error_set(err, "%s: has no pixels\n  fix: copy the image again", path);
     if (channels == 1 && !spread_grey(im, err)) return false;
     if (!turn_upright(im, exif_orientation(file), err)) return false;
-    im->dim = stbi_is_16_bit_from_memory(file->bytes, (int)file->size) && is_dim(im);
+    im->dim = deep && is_dim(im);
     if (im->dim)
         error_warn(err, "%s: uses under 7%% of its 16-bit range, so it is nearly black", path);
     return true;
@@ -178,9 +181,4 @@ bool image_read(image *im, const char *path, int channels, error *err)
     if (!decoded) image_free(im);
     arena_free(&memory);
     return decoded;
-}
-
-bool image_read_size(int *width, int *height, const char *path)
-{
-    return stbi_info(path, width, height, NULL);
 }

@@ -71,12 +71,15 @@ static bool check_class(const label_file *f, double id)
 
 static void reject_pixels(const label_file *f, labelled_box found)
 {
-    int width = 0, height = 0;
-    box b = found.bounds;
-    if (!image_read_size(&width, &height, f->image_path)) {
+    image im;
+    bool is_shown = f->reader->errors.count < TALLY_ERROR_EXAMPLES;
+    if (!is_shown || !image_read(&im, f->image_path, 1, &(error){0})) {
         reject_row(f, "these look like pixels", "divide them by the image's width and height");
         return;
     }
+    int width = im.width, height = im.height;
+    box b = found.bounds;
+    image_free(&im);
     tally_add(&f->reader->errors,
               "%s:%d: these look like pixels: %.80s\n"
               "  fix: give centre and size as fractions of %d x %d: %d %.4f %.4f %.4f %.4f",

@@ -3,12 +3,25 @@
 #include "base/file.h"
 
 #include <string.h>
+#include <sys/stat.h>
+
+/* Whether `name`, which ends `folder`, is undone by "..". A link is not. */
+static bool can_step_out(const char *folder, const char *name)
+{
+    struct stat status;
+    return name[strspn(name, ".")] && lstat(folder, &status) == 0 && S_ISDIR(status.st_mode);
+}
 
 const char *path_beside(arena *a, const char *path, const char *file, error *err)
 {
     const char *slash = strrchr(file, '/');
     if (path[0] == '/' || !slash) return path;
-    return arena_format(a, err, "%.*s/%s", (int)(slash - file), file, path);
+    char *folder = arena_format(a, err, "%.*s", (int)(slash - file), file);
+    if (!folder) return NULL;
+    const char *name = basename(folder);
+    if (strncmp(path, "../", 3) == 0 && can_step_out(folder, name))
+        return arena_format(a, err, "%.*s%s", (int)(name - folder), folder, path + 3);
+    return arena_format(a, err, "%s/%s", folder, path);
 }
 
 char *path_unquote(arena *a, const char *written, error *err)

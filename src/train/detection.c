@@ -71,6 +71,12 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
                           .host_share = 0.5f};
     t->source.images = image_cache_open(t->net->device, &t->training, &keep, err);
     if (!t->source.images) return false;
+    cache_census kept = image_cache_census(t->source.images);
+    if (kept.on_device < t->training.count)
+        error_warn(err,
+                   "%s: %d images do not fit on the device, which may slow training; "
+                   "%d of them are decoded for every use",
+                   t->training.path, kept.on_host + kept.streamed, kept.streamed);
     if (t->validation.count) {
         scorer_request scoring = {.type = scoring_type, .device_share = 0.3f, .host_share = 0.3f};
         t->scorer = scorer_open(t->net, &t->validation, &scoring, err);
