@@ -61,6 +61,9 @@ $(BUILD)/%.c.o: %.c $(BUILD)/c.options
 	@mkdir -p $(@D)
 	$(CC) $(C_OPTIONS) -MMD -MP -c $< -o $@
 
+# stb's JPEG writer shifts bits out of a signed int.
+$(BUILD)/src/data/image_write.c.o: private C_OPTIONS += -fwrapv
+
 $(BUILD)/%.cu.o: %.cu $(BUILD)/cuda.options
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_OPTIONS) -MMD -MP -c $< -o $@
