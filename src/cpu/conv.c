@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    BLOCK_POSITIONS = 1024,
+    BLOCK_SHORT = 192, /* positions */
+    BLOCK_LONG = 1024,
     TASKS_PER_THREAD = 8,
     PACK_ROWS = 32,
     TILE_ROWS = 2 * PRODUCT_ROWS,
@@ -93,19 +94,25 @@ static void convolve(void *context, size_t task, int thread)
         convolve_panel(job, &block, index);
 }
 
+/* Small maps have too few blocks for the threads, so they share out the panels as well. Short
+ * blocks are the last resort, because every block reads all the weights. */
+static void cut_for_threads(sweep *s, cpu_queue *q)
+{
+    size_t positions = (size_t)s->source->n * s->y.count * s->x.count;
+    size_t tasks = (size_t)q->threads * TASKS_PER_THREAD;
+    size_t block = MAX(positions / tasks, MIN(2 * positions * s->panels / tasks, BLOCK_SHORT));
+    block = MIN(MAX(block, PRODUCT_ROWS), BLOCK_LONG);
+    int splits = (int)DIVIDE_UP(tasks, DIVIDE_UP(positions, block));
+    sweep_cut(s, q, (int)block, DIVIDE_UP(s->panels, splits));
+}
+
 static void run_sweep(cpu_queue *q, const op *o, const tensor *source, sweep_axis y, sweep_axis x)
 {
     conv_job job = {.o = o, .s = {.source = source, .target = &o->out, .y = y, .x = x}};
     sweep *s = &job.s;
     sweep_set_channels(s, q, o->conv.groups);
 
-    /* Small maps have too few blocks for the threads, and share out the panels as well. */
-    size_t positions = (size_t)source->n * y.count * x.count;
-    size_t tasks = (size_t)q->threads * TASKS_PER_THREAD;
-    size_t block = MIN(MAX(positions / tasks, (size_t)4 * TILE_ROWS), (size_t)BLOCK_POSITIONS);
-    int splits = (int)DIVIDE_UP(tasks, DIVIDE_UP(positions, block));
-    sweep_cut(s, q, (int)block, DIVIDE_UP(s->panels, splits));
-
+    cut_for_threads(s, q);
     job.packed = cpu_scratch(q, (size_t)s->panels * s->depth * s->panel_width, sizeof(float));
     cpu_for(q, (size_t)y.taps * x.taps * DIVIDE_UP(s->channels, PACK_ROWS), pack_weights, &job);
     cpu_for(q, (size_t)s->blocks * s->splits, convolve, &job);

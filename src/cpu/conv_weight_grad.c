@@ -1,12 +1,14 @@
 /* OP_CONV_WEIGHT_GRAD, as a sweep (see sweep.h) whose products run over the positions. The blocks
- * are shared among slabs, each with sums of its own, which are then added in order. The cut depends
- * on the shape alone, and so does the result. */
+ * are shared among slabs, each with sums of its own, which are then added in order. That cut
+ * depends on the shape alone, and so does the result. Further threads share out the rows of the
+ * sums. */
 #include "cpu/sweep.h"
 
 enum {
     BLOCK_FLOATS = 4096, /* a block's panel of the gradient stays in the first-level cache */
     TASK_COLUMNS = 128,
     TASKS = 64,
+    TASKS_PER_THREAD = 3,
     SLAB_MIN_BLOCKS = 4,
     SUMS_MAX_FLOATS = 2 << 20,
     TOTAL_ROWS = 16,
@@ -16,6 +18,7 @@ typedef struct {
     const op *o;
     sweep s;
     int slabs;
+    int parts, part_rows; /* tasks for each slab and split */
     size_t panel_floats;
     float *sums;   /* [slab][panel][depth, in whole tiles][its width] */
     float *packed; /* [thread][position][width] */
@@ -31,8 +34,9 @@ static void sum_slab(void *context, size_t task, int thread)
     static const float zeros[PANEL_MAX_LANES];
     const weight_grad_job *job = context;
     const sweep *s = &job->s;
-    int slab = (int)task / s->splits, split = (int)task % s->splits;
-    int first_panel = split * s->task_panels;
+    int first_row = (int)task % job->parts * job->part_rows;
+    int split = (int)task / job->parts % s->splits, first_panel = split * s->task_panels;
+    int slab = (int)task / job->parts / s->splits;
     int first_block = (int)((int64_t)s->blocks * slab / job->slabs);
     int end_block = (int)((int64_t)s->blocks * (slab + 1) / job->slabs);
     float *packed = job->packed + s->table_size * s->panel_width * thread;
@@ -40,16 +44,17 @@ static void sum_slab(void *context, size_t task, int thread)
         sweep_block block = sweep_load_block(s, b, split, thread);
         for (int i = first_panel; i < MIN(first_panel + s->task_panels, s->panels); i++) {
             panel p = sweep_panel(s, i);
+            float *sums = slab_sums(job, slab, i) + (size_t)first_row * p.width;
             sweep_pack_panel(s, packed, &p, s->target, block.target_pixels[0], block.positions);
             s->kernels->multiply(&(product){
-                .sums = slab_sums(job, slab, i),
-                .start = b == first_block ? zeros : slab_sums(job, slab, i),
+                .sums = sums,
+                .start = b == first_block ? zeros : sums,
                 .start_pitch = b == first_block ? 0 : (size_t)p.width,
                 .a = block.source + (p.source_channel - block.first_channel),
                 .b = packed,
-                .row_offsets = s->tap_offsets,
+                .row_offsets = s->tap_offsets + first_row,
                 .step_offsets = block.position_offsets,
-                .rows = s->depth,
+                .rows = MIN(job->part_rows, s->depth - first_row),
                 .depth = block.positions,
                 .width = p.width,
                 .by_lane = s->depthwise,
@@ -96,8 +101,12 @@ void cpu_conv_weight_grad(cpu_queue *q, const op *o)
     size_t slab_floats = job.panel_floats * s->panels;
     int most = MIN(s->blocks / SLAB_MIN_BLOCKS, (int)(SUMS_MAX_FLOATS / slab_floats));
     job.slabs = MAX(MIN(DIVIDE_UP(TASKS, s->splits), most), 1);
+    int parts = DIVIDE_UP(TASKS_PER_THREAD * q->threads, job.slabs * s->splits);
+    job.part_rows = ROUND_UP(DIVIDE_UP(s->depth, parts), PRODUCT_ROWS);
+    job.parts = DIVIDE_UP(s->depth, job.part_rows);
+
     job.sums = cpu_scratch(q, job.slabs * slab_floats, sizeof(float));
     job.packed = cpu_scratch(q, s->table_size * s->panel_width * q->threads, sizeof(float));
-    cpu_for(q, (size_t)job.slabs * s->splits, sum_slab, &job);
+    cpu_for(q, (size_t)job.slabs * s->splits * job.parts, sum_slab, &job);
     cpu_for(q, DIVIDE_UP((size_t)s->depth, TOTAL_ROWS), add_slabs, &job);
 }

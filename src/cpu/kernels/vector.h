@@ -15,14 +15,16 @@ typedef int32_t int_vec __attribute__((vector_size(VEC * 4), aligned(4), may_ali
 #define WIDE_AT(address) (*(wide *)(address))
 #define VEC_AT(address) (*(vec *)(address))
 
-/* A loop of independent steps, which the compiler turns into vector code. This is how the scalar
- * functions of src/math are vectorised. Unrolling first would hide the loop from the vectoriser. */
+/* A VECTOR_LOOP has independent steps, which the compiler turns into vector code. This is how the
+ * scalar functions of src/math are vectorised. Unrolling first would hide it from the vectoriser.
+ * An UNROLLED loop has at most 8 steps, and their number is a constant once it is inlined. */
 #ifdef __clang__
-#define VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety)")
+#define VECTOR_LOOP _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define VECTOR_LOOP _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
-#endif
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 KERNEL_INLINE vec vec_select(int_vec mask, vec chosen, vec otherwise)
 {
