@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/op.h"
+#include "math/team.h"
 #include "portable/element.h"
 
 /* `across` runs fastest. Unless an op says otherwise, it counts the packs of out's pixel `row`. */
@@ -39,13 +40,7 @@ MATH_FN float team_reduce(work_item item, team_reduction how, float value)
 {
 #ifdef __CUDA_ARCH__
     if (item.team == 1) return value;
-    auto across_warp = [how](float x) {
-        for (int distance = 16; distance; distance /= 2) {
-            float other = __shfl_xor_sync(~0U, x, distance);
-            x = how == TEAM_SUM ? x + other : fmaxf(x, other);
-        }
-        return x;
-    };
+    auto across_warp = [how](float x) { return how == TEAM_SUM ? team_sum(x) : team_max(x); };
     value = across_warp(value);
     if (item.team == 32) return value;
 
