@@ -1,6 +1,7 @@
 #include "data/batch.h"
 
 #include "base/random.h"
+#include "math/augment.h"
 
 #include <string.h>
 
@@ -47,14 +48,14 @@ static void draw_crop(insets crop[AXES], random_stream *r, const detector_traits
 }
 
 /* A crop that has no whole pixel in it gives way to the whole image. */
-static void keep_a_pixel(insets crop[AXES], const image *im)
+static void keep_a_pixel(insets crop[AXES], const image_summary *im)
 {
     if ((1 - crop[ACROSS].start - crop[ACROSS].end) * (float)im->width < 1 ||
         (1 - crop[DOWN].start - crop[DOWN].end) * (float)im->height < 1)
         crop[ACROSS] = crop[DOWN] = (insets){0};
 }
 
-static void pad_to_aspect(insets crop[AXES], const image *im, const int size[AXES])
+static void pad_to_aspect(insets crop[AXES], const image_summary *im, const int size[AXES])
 {
     float wider = (float)im->width * (float)size[DOWN] / ((float)im->height * (float)size[ACROSS]);
     insets *padded = &crop[wider > 1 ? DOWN : ACROSS];
@@ -84,7 +85,7 @@ static placement place_in_mosaic(insets crop, int size, int cut, bool after_cut,
     return p;
 }
 
-static void draw_placements(placement at[AXES], sample_draft *s, const image *im, int tile)
+static void draw_placements(placement at[AXES], sample_draft *s, const image_summary *im, int tile)
 {
     const net_settings *settings = s->source->settings;
     insets crop[AXES];
@@ -148,42 +149,54 @@ static void move_boxes(sample_draft *s, const dataset_item *item, const placemen
 }
 
 static void draw_tile(sample_tile *tile, placement at[AXES], sample_draft *s, int position,
-                      const image *im, int index)
+                      int index)
 {
+    const image_summary *im = image_cache_summary(s->source->images, index);
     const net_settings *settings = s->source->settings;
     draw_placements(at, s, im, position);
     *tile = (sample_tile){
-        .pixels = im->pixels,
         .width = im->width,
         .height = im->height,
         .x = axis_of(at[ACROSS], im->width, s->size[ACROSS]),
         .y = axis_of(at[DOWN], im->height, s->size[DOWN]),
     };
-    memcpy(tile->fill, image_cache_mean_colour(s->source->images, index), sizeof tile->fill);
+    memcpy(tile->fill, im->mean, sizeof tile->fill);
     tile->colour.hue = random_between(&s->random, -settings->hue, settings->hue);
     tile->colour.saturation = random_scale(&s->random, settings->saturation);
     tile->colour.exposure = random_scale(&s->random, settings->exposure);
 }
 
-static int tile_count(const sample_draft *s)
+/* With a row to spare at each end, as a device may round a position differently. */
+static row_span rows_read(const sample_tile *tile, int first, int end)
 {
-    return s->mosaic ? SAMPLE_TILES : 1;
+    int top = sample_locate(tile->y, tile->height, first).before;
+    int bottom = sample_locate(tile->y, tile->height, MAX(first, end - 1)).after;
+    return (row_span){MAX(0, top - 1), MIN(tile->height, bottom + 2)};
 }
 
-/* The boxes come last, so that they cannot change the numbers that the pixels get. */
-static void draw_sample(sample *out, sample_draft *s, const image *images, const int *indices)
+/* Fills all but the tiles' pixels, and returns how many images the sample needs. The boxes come
+ * last, so that they cannot change the numbers that the pixels get. */
+static int draw_sample(sample *out, int *indices, row_span *rows, sample_draft *s)
 {
+    const dataset *set = s->source->set;
+    s->mosaic = s->source->settings->mosaic && toss(&s->random);
+    int tiles = s->mosaic ? SAMPLE_TILES : 1;
+    for (int i = 0; i < tiles; i++) indices[i] = random_below(&s->random, set->count);
     for (int axis = 0; axis < AXES; axis++) {
         float share = s->mosaic ? random_between(&s->random, 0.2f, 0.8f) : 1;
         s->cut[axis] = (int)(share * (float)s->size[axis]);
     }
     *out = (sample){.cut_x = s->cut[ACROSS], .cut_y = s->cut[DOWN]};
     placement at[SAMPLE_TILES][AXES];
-    int tiles = tile_count(s);
-    for (int i = 0; i < tiles; i++) draw_tile(&out->tiles[i], at[i], s, i, &images[i], indices[i]);
-    if (!s->truth) return;
-    for (int i = 0; i < tiles; i++) move_boxes(s, &s->source->set->items[indices[i]], at[i]);
+    for (int i = 0; i < tiles; i++) {
+        draw_tile(&out->tiles[i], at[i], s, i, indices[i]);
+        rows[i] = i < 2 ? rows_read(&out->tiles[i], 0, out->cut_y)
+                        : rows_read(&out->tiles[i], out->cut_y, s->size[DOWN]);
+    }
+    if (!s->truth) return tiles;
+    for (int i = 0; i < tiles; i++) move_boxes(s, &set->items[indices[i]], at[i]);
     if (s->boxes_offered < s->max_boxes) s->truth[s->boxes_offered] = (labelled_box){0};
+    return tiles;
 }
 
 int batch_max_boxes(const batch_source *source)
@@ -197,25 +210,24 @@ bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch
                 int64_t step, int width, int height, error *err)
 {
     int batch = source->settings->batch, picked = 0;
+    size_t most = (size_t)batch * SAMPLE_TILES;
     arena scratch = {0};
-    sample_draft *drafts = ARENA_NEW(&scratch, sample_draft, batch, err);
-    int *indices = ARENA_NEW(&scratch, int, (size_t)batch *SAMPLE_TILES, err);
-    image *images = ARENA_NEW(&scratch, image, (size_t)batch * SAMPLE_TILES, err);
-    bool ready = drafts && indices && images;
+    int *indices = ARENA_NEW(&scratch, int, most, err);
+    row_span *rows = ARENA_NEW(&scratch, row_span, most, err);
+    image *images = ARENA_NEW(&scratch, image, most, err);
+    bool ready = indices && rows && images;
 
     uint64_t key = random_mix(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
     for (int i = 0; ready && i < batch; i++) {
-        sample_draft *s = &drafts[i];
-        *s = (sample_draft){.source = source, .size = {width, height}, .max_boxes = max_boxes};
-        s->random = random_start(key, (uint64_t)i);
-        s->truth = truth ? truth + (size_t)i * (size_t)max_boxes : NULL;
-        s->mosaic = source->settings->mosaic && toss(&s->random);
-        for (int tile = 0; tile < tile_count(s); tile++)
-            indices[picked++] = random_below(&s->random, source->set->count);
+        sample_draft s = {.source = source, .size = {width, height}, .max_boxes = max_boxes};
+        s.random = random_start(key, (uint64_t)i);
+        s.truth = truth ? truth + (size_t)i * (size_t)max_boxes : NULL;
+        picked += draw_sample(&samples[i], indices + picked, rows + picked, &s);
     }
-    ready = ready && image_cache_fetch(source->images, images, indices, picked, err);
-    for (int i = 0, used = 0; ready && i < batch; used += tile_count(&drafts[i++]))
-        draw_sample(&samples[i], &drafts[i], images + used, indices + used);
+    ready = ready && image_cache_fetch_rows(source->images, images, indices, rows, picked, err);
+    for (int i = 0; ready && i < batch; i++)
+        for (int t = 0; t < SAMPLE_TILES && samples[i].tiles[t].width; t++)
+            samples[i].tiles[t].pixels = images++->pixels;
     arena_free(&scratch);
     return ready;
 }

@@ -13,15 +13,15 @@ enum { IMAGES_PER_THREAD = 8 };
 typedef enum { KEPT_NOWHERE, KEPT_ON_HOST, KEPT_ON_DEVICE } image_home;
 
 typedef struct {
-    image picture; /* with no pixels if it is kept nowhere */
+    image_summary summary;
     image_home home;
-    float mean[3];
+    uint8_t *pixels; /* in its home */
 } cache_entry;
 
 typedef struct {
     const dataset_item *item;
     image picture;
-    float mean[3];
+    image_summary summary;
     error err;
 } decoding;
 
@@ -38,8 +38,8 @@ struct image_cache {
     image_stage passing;
 };
 
-/* The means of a grid of pixels, which are close enough for a fill colour. */
-static void find_mean_colour(float mean[3], const image *im)
+/* The mean is that of a grid of pixels, which is close enough for a fill colour. */
+static image_summary summarise(const image *im)
 {
     enum { GRID = 64 };
     int rows = MIN(GRID, im->height), columns = MIN(GRID, im->width), sums[3] = {0};
@@ -51,7 +51,9 @@ static void find_mean_colour(float mean[3], const image *im)
             for (int c = 0; c < 3; c++) sums[c] += pixel[c];
         }
     }
-    for (int c = 0; c < 3; c++) mean[c] = (float)sums[c] / (float)(rows * columns);
+    image_summary summary = {.width = im->width, .height = im->height};
+    for (int c = 0; c < 3; c++) summary.mean[c] = (float)sums[c] / (float)(rows * columns);
+    return summary;
 }
 
 static bool obtain(image *im, const dataset_item *item, int channels, error *err)
@@ -61,6 +63,17 @@ static bool obtain(image *im, const dataset_item *item, int channels, error *err
     if (!image_create(im, contents->width, contents->height, err)) return false;
     memcpy(im->pixels, contents->pixels, image_bytes(im));
     return true;
+}
+
+static bool reduce_to_fit(image *im, const cache_request *request, error *err)
+{
+    if (!request->min_width || !request->min_height) return true;
+    int factor = MIN(im->width / request->min_width, im->height / request->min_height);
+    if (factor < 2) return true;
+    image whole = *im;
+    bool reduced = image_reduce(im, &whole, factor, err);
+    image_free(&whole);
+    return reduced;
 }
 
 typedef struct {
@@ -73,16 +86,10 @@ static void decode_one(void *context, size_t index, int thread)
 {
     (void)thread;
     const decoding_round *round = context;
-    const cache_request *request = round->request;
     decoding *job = &round->jobs[index];
-    if (!obtain(&job->picture, job->item, request->channels, &job->err)) return;
-    find_mean_colour(job->mean, &job->picture);
-    if (!request->min_width || !request->min_height) return;
-    image whole = job->picture;
-    int factor = MIN(whole.width / request->min_width, whole.height / request->min_height);
-    if (factor < 2) return;
-    image_reduce(&job->picture, &whole, factor, &job->err);
-    image_free(&whole);
+    if (obtain(&job->picture, job->item, round->request->channels, &job->err) &&
+        reduce_to_fit(&job->picture, round->request, &job->err))
+        job->summary = summarise(&job->picture);
 }
 
 static void decode_all(image_cache *cache, decoding *jobs, int count)
@@ -113,14 +120,14 @@ static bool house(image_cache *cache, image *pictures, int count, error *err)
         fitting = 0;
     }
     for (int i = 0; i < count; i++) {
-        entries[i].picture = pictures[i];
+        entries[i].pixels = pictures[i].pixels;
         if (i < fitting) {
             entries[i].home = KEPT_ON_DEVICE;
         } else if (image_bytes(&pictures[i]) <= cache->host_room) {
             entries[i].home = KEPT_ON_HOST;
             cache->host_room -= image_bytes(&pictures[i]);
         } else {
-            entries[i].picture.pixels = NULL;
+            entries[i].pixels = NULL;
         }
     }
     return true;
@@ -146,7 +153,7 @@ static bool admit(image_cache *cache, decoding *jobs, image *pictures, int count
         if (job->picture.turned) tally_add(&faults->turned, "  %s", item->path);
         if (job->picture.dim) tally_add(&faults->dim, "  %s", item->path);
         pictures[cache->count - first] = job->picture;
-        memcpy(cache->entries[cache->count].mean, job->mean, sizeof job->mean);
+        cache->entries[cache->count].summary = job->summary;
         cache->set->items[cache->count++] = *item;
     }
     if (!house(cache, pictures, cache->count - first, err)) return false;
@@ -213,7 +220,7 @@ void image_cache_close(image_cache *cache)
 {
     if (!cache) return;
     for (int i = 0; i < cache->count; i++)
-        if (cache->entries[i].home == KEPT_ON_HOST) image_free(&cache->entries[i].picture);
+        if (cache->entries[i].home == KEPT_ON_HOST) free(cache->entries[i].pixels);
     for (int i = 0; i < cache->block_count; i++) image_stage_free(&cache->blocks[i]);
     image_stage_free(&cache->passing);
     if (cache->pool) thread_pool_close(cache->pool);
@@ -221,51 +228,78 @@ void image_cache_close(image_cache *cache)
     arena_free(&memory);
 }
 
-/* Sends the `away` images that are not on the device, given the decodings of those kept nowhere. */
-static bool send(image_cache *cache, image *on_device, const int *indices, int count, image *away,
-                 const decoding *decoded, error *err)
+/* The images of one fetch that are not on the device. */
+typedef struct {
+    image *images;
+    row_span *rows;
+    decoding *jobs; /* for those that have no pixels */
+    int count, job_count;
+} shipment;
+
+static bool gather(shipment *s, arena *scratch, const image_cache *cache, const image *pictures,
+                   const int *indices, const row_span *rows, int count, error *err)
 {
-    int sent = 0;
+    s->images = ARENA_NEW(scratch, image, count, err);
+    s->rows = ARENA_NEW(scratch, row_span, count, err);
+    s->jobs = ARENA_NEW(scratch, decoding, count, err);
+    if (!s->images || !s->rows || !s->jobs) return false;
+    for (int i = 0; i < count; i++) {
+        image_home home = cache->entries[indices[i]].home;
+        if (home == KEPT_ON_DEVICE) continue;
+        if (home == KEPT_NOWHERE) s->jobs[s->job_count++].item = &cache->set->items[indices[i]];
+        s->rows[s->count] = rows ? rows[i] : (row_span){0, pictures[i].height};
+        s->images[s->count++] = pictures[i];
+    }
+    return true;
+}
+
+static bool send(image_cache *cache, shipment *s, error *err)
+{
+    decode_all(cache, s->jobs, s->job_count);
+    const decoding *job = s->jobs;
+    for (image *im = s->images; im < s->images + s->count; im++) {
+        if (im->pixels) continue;
+        if (!job->picture.pixels) return error_set(err, "%s", job->err.message);
+        if (job->picture.width != im->width || job->picture.height != im->height)
+            return error_set(err, "%s: has changed during the run\n  fix: start again",
+                             job->item->path);
+        *im = job++->picture;
+    }
+    return image_stage_put_rows(&cache->passing, s->images, s->images, s->rows, s->count, err);
+}
+
+bool image_cache_fetch_rows(image_cache *cache, image *on_device, const int *indices,
+                            const row_span *rows, int count, error *err)
+{
+    bool all_there = true;
     for (int i = 0; i < count; i++) {
         const cache_entry *entry = &cache->entries[indices[i]];
-        if (entry->home == KEPT_ON_HOST) away[sent++] = entry->picture;
-        if (entry->home != KEPT_NOWHERE) continue;
-        if (!decoded->picture.pixels) return error_set(err, "%s", decoded->err.message);
-        away[sent++] = decoded++->picture;
+        on_device[i] =
+            (image){entry->pixels, entry->summary.width, .height = entry->summary.height};
+        all_there &= entry->home == KEPT_ON_DEVICE;
     }
-    if (!image_stage_put(&cache->passing, away, away, sent, err)) return false;
-    for (int i = 0; i < count; i++)
-        if (cache->entries[indices[i]].home != KEPT_ON_DEVICE) on_device[i] = *away++;
-    return true;
+    if (all_there) return true;
+
+    arena scratch = {0};
+    shipment s = {0};
+    bool sent =
+        gather(&s, &scratch, cache, on_device, indices, rows, count, err) && send(cache, &s, err);
+    for (int i = 0, next = 0; sent && i < count; i++)
+        if (cache->entries[indices[i]].home != KEPT_ON_DEVICE) on_device[i] = s.images[next++];
+    free_pictures(s.jobs, s.job_count);
+    arena_free(&scratch);
+    return sent;
 }
 
 bool image_cache_fetch(image_cache *cache, image *on_device, const int *indices, int count,
                        error *err)
 {
-    bool all_there = true;
-    for (int i = 0; i < count; i++) {
-        on_device[i] = cache->entries[indices[i]].picture;
-        all_there &= cache->entries[indices[i]].home == KEPT_ON_DEVICE;
-    }
-    if (all_there) return true;
-
-    arena scratch = {0};
-    decoding *jobs = ARENA_NEW(&scratch, decoding, count, err);
-    image *away = jobs ? ARENA_NEW(&scratch, image, count, err) : NULL;
-    int streamed = 0;
-    for (int i = 0; away && i < count; i++)
-        if (cache->entries[indices[i]].home == KEPT_NOWHERE)
-            jobs[streamed++].item = &cache->set->items[indices[i]];
-    decode_all(cache, jobs, streamed);
-    bool sent = away && send(cache, on_device, indices, count, away, jobs, err);
-    free_pictures(jobs, streamed);
-    arena_free(&scratch);
-    return sent;
+    return image_cache_fetch_rows(cache, on_device, indices, NULL, count, err);
 }
 
-const float *image_cache_mean_colour(const image_cache *cache, int index)
+const image_summary *image_cache_summary(const image_cache *cache, int index)
 {
-    return cache->entries[index].mean;
+    return &cache->entries[index].summary;
 }
 
 cache_census image_cache_census(const image_cache *cache)

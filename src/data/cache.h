@@ -28,8 +28,17 @@ void image_cache_close(image_cache *cache); /* takes NULL */
 bool image_cache_fetch(image_cache *cache, image *on_device, const int *indices, int count,
                        error *err);
 
-/* R, G and B, from 0 to 255. */
-const float *image_cache_mean_colour(const image_cache *cache, int index);
+/* The same for work that reads only some rows of each image. NULL means all rows. */
+bool image_cache_fetch_rows(image_cache *cache, image *on_device, const int *indices,
+                            const row_span *rows, int count, error *err);
+
+/* What is known of an image wherever it is kept. */
+typedef struct {
+    int width, height;
+    float mean[3]; /* R, G and B, from 0 to 255 */
+} image_summary;
+
+const image_summary *image_cache_summary(const image_cache *cache, int index);
 
 typedef struct {
     int on_device, on_host, streamed;

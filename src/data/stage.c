@@ -3,6 +3,12 @@
 bool image_stage_put(image_stage *stage, image *on_device, const image *images, int count,
                      error *err)
 {
+    return image_stage_put_rows(stage, on_device, images, NULL, count, err);
+}
+
+bool image_stage_put_rows(image_stage *stage, image *on_device, const image *images,
+                          const row_span *rows, int count, error *err)
+{
     device *d = stage->device;
     size_t bytes = 0;
     for (int i = 0; i < count; i++) bytes += image_bytes(&images[i]);
@@ -16,7 +22,11 @@ bool image_stage_put(image_stage *stage, image *on_device, const image *images, 
     }
     uint8_t *next = stage->memory;
     for (int i = 0; i < count; i++) {
-        d->upload(d, next, images[i].pixels, image_bytes(&images[i]));
+        row_span span = rows ? rows[i] : (row_span){0, images[i].height};
+        size_t pitch = (size_t)images[i].width * IMAGE_PIXEL_BYTES,
+               skipped = pitch * (size_t)span.first;
+        d->upload(d, next + skipped, images[i].pixels + skipped,
+                  pitch * (size_t)(span.end - span.first));
         on_device[i] = images[i];
         on_device[i].pixels = next;
         next += image_bytes(&images[i]);

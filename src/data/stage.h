@@ -15,4 +15,13 @@ typedef struct {
  * before the next call. The two arrays may be the same. */
 bool image_stage_put(image_stage *stage, image *on_device, const image *images, int count,
                      error *err);
+
+typedef struct {
+    int first, end;
+} row_span;
+
+/* The same, but the copies hold anything outside each image's `rows`. NULL means all rows. */
+bool image_stage_put_rows(image_stage *stage, image *on_device, const image *images,
+                          const row_span *rows, int count, error *err);
+
 void image_stage_free(image_stage *stage);
