@@ -49,6 +49,11 @@ typedef struct {
     int count;
 } cfg_floats;
 
+typedef struct {
+    const char **items;
+    int count;
+} cfg_words;
+
 typedef enum {
     CFG_TYPE_INT,
     CFG_TYPE_FLOAT,
@@ -57,6 +62,8 @@ typedef enum {
     CFG_TYPE_TEXT,   /* const char *, NULL if absent */
     CFG_TYPE_INTS,
     CFG_TYPE_FLOATS,
+    CFG_TYPE_WORDS,   /* cfg_words */
+    CFG_TYPE_WORD,    /* const char *, NULL if absent */
     CFG_TYPE_IGNORED, /* Darknet accepts it, and it changes no result */
     CFG_TYPE_REFUSED, /* it would change the result, so only `fallback` is accepted */
 } cfg_type;
@@ -86,6 +93,8 @@ typedef struct {
 #define CFG_TEXT(...) CFG_KEY(CFG_TYPE_TEXT, __VA_ARGS__)
 #define CFG_INTS(...) CFG_KEY(CFG_TYPE_INTS, __VA_ARGS__)
 #define CFG_FLOATS(...) CFG_KEY(CFG_TYPE_FLOATS, __VA_ARGS__)
+#define CFG_WORDS(...) CFG_KEY(CFG_TYPE_WORDS, __VA_ARGS__)
+#define CFG_WORD(...) CFG_KEY(CFG_TYPE_WORD, __VA_ARGS__)
 #define CFG_RANGE(low, high) .min = (low), .max = (high)
 
 /* Fills the struct at `values` from the section, by the table. */

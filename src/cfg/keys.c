@@ -61,26 +61,37 @@ static bool read_choice(double *index, const reading *r, const char *text)
     return false;
 }
 
-static bool read_list(void *field, const reading *r, char *text)
+static bool split_list(cfg_words *words, const reading *r, char *text)
 {
-    size_t capacity = 1;
-    for (const char *c = text; *c; c++) capacity += *c == ',';
-    bool whole = r->key->type == CFG_TYPE_INTS;
-    void *items = arena_alloc(r->memory, capacity, whole ? sizeof(int) : sizeof(float), r->err);
-    if (!items) return false;
-    int count = 0;
+    *words = (cfg_words){0};
     do {
-        double number = 0;
-        if (!read_number(&number, r, text_trim(strsep(&text, ",")))) return false;
-        if (whole)
-            ((int *)items)[count++] = (int)number;
-        else
-            ((float *)items)[count++] = (float)number;
+        const char **word = ARENA_PUSH(r->memory, words->items, words->count, r->err);
+        if (!word) return false;
+        *word = text_trim(strsep(&text, ","));
     } while (text && *text);
+    return true;
+}
+
+static bool read_numbers(void *field, const reading *r, char *text)
+{
+    cfg_words words;
+    if (!split_list(&words, r, text)) return false;
+    bool whole = r->key->type == CFG_TYPE_INTS;
+    void *items =
+        arena_alloc(r->memory, (size_t)words.count, whole ? sizeof(int) : sizeof(float), r->err);
+    if (!items) return false;
+    for (int i = 0; i < words.count; i++) {
+        double number = 0;
+        if (!read_number(&number, r, words.items[i])) return false;
+        if (whole)
+            ((int *)items)[i] = (int)number;
+        else
+            ((float *)items)[i] = (float)number;
+    }
     if (whole)
-        *(cfg_ints *)field = (cfg_ints){items, count};
+        *(cfg_ints *)field = (cfg_ints){items, words.count};
     else
-        *(cfg_floats *)field = (cfg_floats){items, count};
+        *(cfg_floats *)field = (cfg_floats){items, words.count};
     return true;
 }
 
@@ -93,8 +104,10 @@ static void store_number(void *field, cfg_type type, double number)
 
 static void store_fallback(void *field, const cfg_key *key)
 {
-    if (key->type == CFG_TYPE_TEXT)
+    if (key->type == CFG_TYPE_TEXT || key->type == CFG_TYPE_WORD)
         *(const char **)field = NULL;
+    else if (key->type == CFG_TYPE_WORDS)
+        *(cfg_words *)field = (cfg_words){0};
     else if (key->type == CFG_TYPE_INTS)
         *(cfg_ints *)field = (cfg_ints){0};
     else if (key->type == CFG_TYPE_FLOATS)
@@ -115,7 +128,9 @@ static bool read_value(void *field, const reading *r)
     case CFG_TYPE_IGNORED: return true;
     case CFG_TYPE_TEXT: *(const char **)field = r->value; return true;
     case CFG_TYPE_INTS:
-    case CFG_TYPE_FLOATS: return read_list(field, r, text);
+    case CFG_TYPE_FLOATS: return read_numbers(field, r, text);
+    case CFG_TYPE_WORDS: return split_list(field, r, text);
+    case CFG_TYPE_WORD: *(const char **)field = text; return true;
     case CFG_TYPE_REFUSED:
         return (text_to_number(text, &number) && number == key->fallback) ||
                cfg_fail(r->err, r->section, key->name,

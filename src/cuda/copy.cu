@@ -28,6 +28,8 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
 bool gpu_copy_packs(gpu_queue *q, const op &o)
 {
     if (o.copy.from % PACK != 0 || o.copy.to % PACK != 0) return false;
+    for (const tensor &t : {o.in, o.addend})
+        if (tensor_exists(t) && t.type != o.out.type) return false;
     with_element_type(o.out.type, [&](auto element) {
         using T = decltype(element);
         auto [walk, shape] = strip_plan_map(o.out, 1, SWEEP_DOWN, STRIP_DEPTH<T>);

@@ -6,6 +6,10 @@ static tensor weights_in_type(graph *g, tensor kernel)
 {
     if (g->training && graph_site(g, kernel)->home == HOME_VALUES)
         return graph_twin(g, kernel, HOME_VALUES_16, g->type);
+    for (int i = 0; i < g->setup.count; i++) { /* layers may share a kernel */
+        const op *o = &g->setup.items[i];
+        if (o->in.id == kernel.id && !tensor_exists(o->stats)) return o->out;
+    }
     tensor copy = graph_tensor(g, HOME_PLAN, g->type, kernel.n, kernel.h, kernel.w, kernel.c);
     return graph_append(g, &g->setup, (op){OP_CONVERT, .out = copy, .in = kernel});
 }

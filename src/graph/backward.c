@@ -91,6 +91,12 @@ static void op_backward(gradients *all, const op *o, int index, tensor dy)
         break;
     case OP_COPY: copy_backward(all, o, dy); break;
     case OP_GATHER: gather_backward(all, o, dy); break;
+    case OP_AFFINE:
+        gradient_add_op(all, o->in, (op){OP_AFFINE, .in = dy, .affine.scale = o->affine.scale});
+        break;
+    case OP_RESIZE:
+        gradient_add_op(all, o->in, (op){OP_RESIZE_GRAD, .grad = dy, .resize = o->resize});
+        break;
     case OP_MULTIPLY:
         gradient_add_op(all, o->in, (op){OP_MULTIPLY, .in = dy, .other = o->other});
         gradient_add_op(all, o->other, (op){OP_MULTIPLY_GRAD, .in = o->in, .grad = dy});

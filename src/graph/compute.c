@@ -12,12 +12,24 @@ tensor graph_conv(graph *g, tensor in, tensor kernel, conv_settings conv, int h,
     return graph_add(g, (op){OP_CONV, .out = out, .in = in, .weights = kernel, .conv = conv});
 }
 
-/* As in Darknet, the layer with `stopbackward` is the first that takes batch statistics. */
+tensor graph_instance_norm(graph *g, int channels)
+{
+    tensor norm = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, 1, NORM_ROWS, channels);
+    float *rows = graph_alloc(g, tensor_span(norm), 1);
+    if (!rows) return (tensor){0};
+    for (int c = 0; c < channels; c++) rows[NORM_SCALE * norm.stride + c] = 1;
+    graph_site(g, norm)->contents = rows;
+    return norm;
+}
+
 tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind)
 {
+    bool each_image = !g->failed && graph_site(g, norm)->home == HOME_PLAN;
     tensor stats;
-    if (g->training && g->layer >= g->first_trained_layer - 1) {
-        stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, g->norm_groups, 1, STAT_ROWS, in.c);
+    /* As in Darknet, the layer with `stopbackward` is the first that takes batch statistics. */
+    if (each_image || (g->training && g->layer >= g->first_trained_layer - 1)) {
+        int groups = each_image ? g->images : g->norm_groups;
+        stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, groups, 1, STAT_ROWS, in.c);
         graph_add(g, (op){OP_MOMENTS, .in = in, .norm = norm, .stats = stats});
     } else {
         stats = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, 1, STAT_ROWS, in.c);
@@ -48,17 +60,60 @@ tensor graph_upsample(graph *g, tensor in, int factor, float scale)
     return graph_add(g, (op){OP_POOL_GRAD, .out = out, .grad = in, .pool = blocks});
 }
 
+tensor graph_resize(graph *g, tensor in, resize_settings resize, int h, int w)
+{
+    in = graph_exact(g, in);
+    tensor out = graph_tensor(g, HOME_WORKSPACE, in.type, g->images, h, w, in.c);
+    return graph_add(g, (op){OP_RESIZE, .out = out, .in = in, .resize = resize});
+}
+
+tensor graph_affine(graph *g, tensor in, float scale, float shift)
+{
+    if (scale == 1 && shift == 0) return in;
+    return graph_add(g,
+                     (op){OP_AFFINE, .out = map_like(g, in), .in = in, .affine = {scale, shift}});
+}
+
 tensor graph_dropout(graph *g, tensor in, float probability)
 {
     if (!g->training || probability == 0) return in;
     return graph_add(g, (op){OP_DROPOUT, .out = map_like(g, in), .in = in, .state = g->state,
-                             .dropout = {probability, g->layer}});
+                             .dropout = {probability, g->pass.count}});
+}
+
+static tensor convert(graph *g, tensor in, dtype type)
+{
+    if (in.type == type) return in;
+    tensor out = graph_tensor(g, HOME_WORKSPACE, type, in.n, in.h, in.w, in.c);
+    return graph_add(g, (op){OP_COPY, .out = out, .in = in, .copy.count = in.c});
+}
+
+tensor graph_round(graph *g, tensor in)
+{
+    tensor out = convert(g, in, g->type);
+    if (out.id != in.id && !g->failed) graph_site(g, out)->exact = in.id;
+    return out;
+}
+
+tensor graph_widen(graph *g, tensor in)
+{
+    return convert(g, graph_exact(g, in), DTYPE_F32);
+}
+
+tensor graph_exact(const graph *g, tensor t)
+{
+    int exact = tensor_exists(t) ? graph_site(g, t)->exact : 0;
+    return exact ? g->sites[exact - 1].shape : t;
 }
 
 tensor graph_sum(graph *g, tensor base, tensor other)
 {
-    return graph_add(g, (op){OP_COPY, .out = map_like(g, base), .in = other, .addend = base,
-                             .copy = {.count = MIN(base.c, other.c)}});
+    base = graph_exact(g, base);
+    other = graph_exact(g, other);
+    dtype type = base.type == other.type ? base.type : DTYPE_F32;
+    tensor out = graph_tensor(g, HOME_WORKSPACE, type, base.n, base.h, base.w, base.c);
+    op sum = {OP_COPY, .out = out, .in = other, .addend = base, .copy.count = MIN(base.c, other.c)};
+    return graph_round(g, graph_add(g, sum));
 }
 
 tensor graph_multiply(graph *g, tensor in, tensor factor)

@@ -40,13 +40,33 @@ static void close_gaps(op_list *list)
     list->count = kept;
 }
 
+static void mark_read(bool *read, const graph *g, tensor t)
+{
+    if (tensor_exists(t)) read[graph_root(g, t, NULL).id] = true;
+}
+
+static bool has_effect(const graph *g, const op *o, const bool *read)
+{
+    for (int role = 0; role < OP_ROLES; role++) {
+        if (!tensor_exists(o->tensors[role]) || !op_writes(o, role)) continue;
+        tensor root = graph_root(g, o->tensors[role], NULL);
+        if (read[root.id] || graph_site(g, root)->home != HOME_WORKSPACE) return true;
+    }
+    return false;
+}
+
 void graph_prune(graph *g)
 {
-    const tensor_use *uses = count_uses(g);
-    if (!uses) return;
-    for (int i = 0; i < g->head_count; i++) {
-        tensor_use use = uses[g->heads[i].outputs.out.id];
-        if (use.readers == 0) remove_op(&g->pass.items[use.writer - 1]);
+    bool *read = graph_alloc(g, (size_t)g->site_count + 1, sizeof *read);
+    if (!read) return;
+    for (int i = 0; i < g->head_count; i++) mark_read(read, g, g->heads[i].outputs.in);
+    if (g->head_count == 0) mark_read(read, g, g->pass.items[g->pass.count - 1].out);
+    for (int i = g->pass.count - 1; i >= 0; i--) {
+        op *o = &g->pass.items[i];
+        if (!has_effect(g, o, read))
+            remove_op(o);
+        else
+            for (int role = 0; role < OP_ROLES; role++) mark_read(read, g, o->tensors[role]);
     }
     close_gaps(&g->pass);
 }
@@ -98,7 +118,7 @@ static bool absorb_sum(op *writer, tensor other)
     bool takes_addend = writer->kind == OP_CONV || writer->kind == OP_ACTIVATE ||
                         writer->kind == OP_POOL || writer->kind == OP_POOL_GRAD ||
                         writer->kind == OP_MULTIPLY || writer->kind == OP_DROPOUT ||
-                        writer->kind == OP_GATHER;
+                        writer->kind == OP_GATHER || writer->kind == OP_AFFINE;
     if (!takes_addend || tensor_exists(writer->addend) || tensor_exists(writer->norm)) return false;
     writer->addend = other;
     return true;
@@ -107,7 +127,7 @@ static bool absorb_sum(op *writer, tensor other)
 static bool is_plain_sum(const op *o)
 {
     return o->kind == OP_COPY && tensor_exists(o->addend) && o->in.c == o->out.c &&
-           o->copy.count == o->out.c;
+           o->copy.count == o->out.c && o->in.type == o->addend.type;
 }
 
 /* The op that writes `t`, if it may be changed for the sake of its one reader. */

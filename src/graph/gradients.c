@@ -18,7 +18,11 @@ static struct root_gradient *root_of(const gradients *all, tensor t, int *first_
 
 bool gradient_is_needed(const gradients *all, tensor t)
 {
-    return !all->graph->failed && tensor_exists(t) && root_of(all, t, NULL)->needed;
+    const graph *g = all->graph;
+    if (g->failed || !tensor_exists(t)) return false;
+    for (int id = t.id; id; id = g->sites[id - 1].parent)
+        if (g->sites[id - 1].detached) return false;
+    return root_of(all, t, NULL)->needed;
 }
 
 static bool has_trained_input(const gradients *all, const op *o)
@@ -130,7 +134,7 @@ void gradient_add(gradients *all, tensor t, tensor contribution)
 {
     if (!gradient_is_needed(all, t)) return;
     const holder *packs = packs_of(all, t);
-    if (!packs[0].root && run_length(packs, t.c) == t.c)
+    if (!packs[0].root && run_length(packs, t.c) == t.c && contribution.type == t.type)
         note_holder(all, t, contribution);
     else
         gradient_add_op(all, t, (op){OP_COPY, .in = contribution, .copy.count = t.c});

@@ -89,10 +89,31 @@ tensor graph_constant(graph *g, const void *records, int count, size_t size)
     return add_site(g, (tensor_site){shape, HOME_PLAN, .contents = copy});
 }
 
+const param *graph_find_param(const graph *g, int layer, param_kind kind)
+{
+    for (int i = g->params.count - 1; i >= 0 && g->params.items[i].layer >= layer; i--)
+        if (g->params.items[i].layer == layer && g->params.items[i].kind == kind)
+            return &g->params.items[i];
+    return NULL;
+}
+
+static tensor reuse_param(graph *g, tensor known, tensor asked)
+{
+    if (known.n == asked.n && known.h == asked.h && known.w == asked.w && known.c == asked.c)
+        return known;
+    error_set(g->err,
+              "gets another shape of input when its block is repeated, so its weights do not fit\n"
+              "  fix: make the block end with the shape that it starts with");
+    g->failed = true;
+    return (tensor){0};
+}
+
 tensor graph_param(graph *g, param description)
 {
     param_table *table = &g->params;
     tensor asked = description.shape;
+    const param *known = graph_find_param(g, g->param_owner, description.kind);
+    if (known) return reuse_param(g, known->shape, asked);
     description.shape =
         add_site(g, (tensor_site){checked_shape(g, DTYPE_F32, asked.n, asked.h, asked.w, asked.c),
                                   HOME_VALUES, .offset = table->floats * sizeof(float)});
@@ -113,6 +134,11 @@ tensor graph_view(graph *g, tensor in, int first, int count)
     tensor shape = in;
     shape.c = count;
     return add_site(g, (tensor_site){shape, .parent = in.id, .first_channel = first});
+}
+
+tensor graph_detach(graph *g, tensor in)
+{
+    return add_site(g, (tensor_site){in, .parent = in.id, .detached = true});
 }
 
 tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type)

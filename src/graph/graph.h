@@ -29,6 +29,8 @@ typedef struct {
     size_t offset;             /* in bytes from the start of its home, if it has no parent */
     bool per_image;            /* a feed or result with rows for the images of every pass */
     const void *contents;      /* of a constant */
+    bool detached;             /* a view through which no gradient passes */
+    int exact;                 /* the fp32 tensor that it was rounded from, if any */
 } tensor_site;
 
 typedef struct {
@@ -55,6 +57,7 @@ typedef struct {
     int norm_groups;         /* in one pass */
     int max_boxes;           /* in each image's truth */
     int layer;               /* being built */
+    int param_owner;         /* the layer whose parameters it uses, which is usually itself */
     int first_trained_layer; /* earlier ones get no gradient */
 
     param_table params;
@@ -77,10 +80,16 @@ tensor graph_map(graph *g, int h, int w, int c); /* activations for the images o
 tensor graph_records(graph *g, tensor_home home, int count, size_t size);     /* `count` an image */
 tensor graph_record(graph *g, tensor_home home, size_t size);                 /* one in all */
 tensor graph_constant(graph *g, const void *records, int count, size_t size); /* copies them */
+
+/* Declares a parameter of g->param_owner, or gives the one of that kind that it already has. */
 tensor graph_param(graph *g, param description);
+const param *graph_find_param(const graph *g, int layer, param_kind kind);
 
 /* Channels of `in`, from one that starts a pack. */
 tensor graph_view(graph *g, tensor in, int first, int count);
+
+/* `in` as a constant, to the backward pass. */
+tensor graph_detach(graph *g, tensor in);
 
 /* The place of a parameter in another of the homes that the param_table lays out. */
 tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type);
@@ -109,9 +118,22 @@ tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind);
 tensor graph_activate(graph *g, tensor in, tensor bias, activation kind); /* `bias` may be absent */
 tensor graph_pool(graph *g, tensor in, pool_settings pool, int h, int w);
 tensor graph_upsample(graph *g, tensor in, int factor, float scale);
+tensor graph_resize(graph *g, tensor in, resize_settings resize, int h, int w);
+tensor graph_affine(graph *g, tensor in, float scale, float shift);
 tensor graph_dropout(graph *g, tensor in, float probability);
 tensor graph_sum(graph *g, tensor base, tensor other); /* over the channels that both have */
 tensor graph_multiply(graph *g, tensor in, tensor factor);
+
+/* Stands for a PARAM_NORM in graph_batch_norm, which then normalises each image alone, in inference
+ * too. */
+tensor graph_instance_norm(graph *g, int channels);
+
+/* Some values, such as positions, need fp32 in a 16-bit graph. Layers are handed a rounded copy,
+ * from which graph_exact leads back to the original. Sums and resizing keep to fp32 by themselves.
+ */
+tensor graph_round(graph *g, tensor in);
+tensor graph_widen(graph *g, tensor in);
+tensor graph_exact(const graph *g, tensor t);
 
 /* The first `count` channels of `in`, with zeros after them if it has fewer. */
 tensor graph_fit_channels(graph *g, tensor in, int count);

@@ -11,6 +11,9 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_POOL] = "pool",
     [OP_POOL_GRAD] = "pool grad",
     [OP_COPY] = "copy",
+    [OP_AFFINE] = "affine",
+    [OP_RESIZE] = "resize",
+    [OP_RESIZE_GRAD] = "resize grad",
     [OP_MULTIPLY] = "multiply",
     [OP_MULTIPLY_GRAD] = "multiply grad",
     [OP_GATHER] = "gather",
@@ -28,6 +31,8 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_FROM_PLANAR] = "from planar",
     [OP_TO_PLANAR] = "to planar",
     [OP_CONVERT] = "convert",
+    [OP_RUN_SQUARES] = "run squares",
+    [OP_CLIP] = "clip",
     [OP_UPDATE] = "update",
 };
 

@@ -51,8 +51,15 @@ typedef enum {
     OP_POOL_GRAD,
 
     /* out = [addend] + copy.count channels of [in], moved from copy.from to copy.to. Other channels
-     * get 0 from `in`. The three numbers need not be multiples of PACK. */
+     * get 0 from `in`. The three numbers need not be multiples of PACK. Any operand may be fp32. */
     OP_COPY,
+    /* out = in * affine.scale + affine.shift + [addend]. */
+    OP_AFFINE,
+    /* out = resize.scale * `in`, interpolated bilinearly to out's size, + [addend]. Positions past
+     * the edge take the edge's value. Any operand may be fp32. */
+    OP_RESIZE,
+    /* out = the gradient of OP_RESIZE's `in`, from grad, + [addend]. */
+    OP_RESIZE_GRAD,
     /* out = in * other + [addend]. Any side of `other` may be 1 (h and w together), and is then
      * repeated. `other` may be fp32. */
     OP_MULTIPLY,
@@ -105,6 +112,12 @@ typedef enum {
     /* out = in * [stats]'s scale for each channel, in out's type. `in` is fp32. This prepares
      * weights, and folds batch norm into them. */
     OP_CONVERT,
+    /* out[i] = the sum of squares of the finite values of `grad` in update_run i of `table`. `out`
+     * is fp32, with a pixel for each run. */
+    OP_RUN_SQUARES,
+    /* Sets the `excess` of the step_state in `out`: by how much the root of the sum of `in` is
+     * above gradient_limit, as a fraction of it. */
+    OP_CLIP,
     /* optimizer_step for each update_run in `table`, with the step_state in `state`. `out` holds
      * the values, `grad` their gradients, which are cleared, and [weights] a 16-bit copy that is
      * kept up to date. All are dense and indexed alike. `other` has the velocities as its first
@@ -145,6 +158,15 @@ typedef struct {
 typedef struct {
     int from, to, count;
 } copy_settings;
+
+typedef struct {
+    float scale, shift;
+} affine_settings;
+
+typedef struct {
+    float scale;
+    bool corners; /* the corner pixels' centres coincide, rather than the maps' edges */
+} resize_settings;
 
 typedef struct {
     float probability;
@@ -202,6 +224,8 @@ typedef struct {
         conv_settings conv;
         pool_settings pool;
         copy_settings copy;
+        affine_settings affine;
+        resize_settings resize;
         dropout_settings dropout;
         share_settings share;
         softmax_settings softmax;
@@ -209,6 +233,7 @@ typedef struct {
         decode_settings decode;
         suppress_settings suppress;
         optimizer update;
+        float gradient_limit;
     };
 } op;
 

@@ -4,7 +4,7 @@
 #include "graph/device.h"
 #include "graph/graph.h"
 
-/* Drops the heads' output ops that nothing reads. */
+/* Drops the ops that lead to no head and no result. */
 void graph_prune(graph *g);
 
 /* Joins ops, so that fewer activations cross memory. */

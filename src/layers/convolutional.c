@@ -4,7 +4,8 @@
 typedef struct {
     int filters, size, stride, stride_x, stride_y, padding, dilation, groups;
     int batch_normalize, activation, antialiasing;
-    bool pad, flipped;
+    bool pad, flipped, instance_normalize;
+    const char *share_index;
 } conv_keys;
 
 #define WINDOW CFG_RANGE(1, LAYER_MAX_WINDOW)
@@ -26,7 +27,10 @@ static const cfg_key keys[] = {
     CFG_INT(conv_keys, antialiasing, CFG_RANGE(0, 2),
             .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
     CFG_FLAG(conv_keys, flipped, .help = "the weights file has the kernel transposed"),
-    CFG_REFUSED("share_index", NAN),
+    CFG_FLAG(conv_keys, instance_normalize,
+             .help = "bring each channel of each image to mean 0 and variance 1"),
+    CFG_WORD(conv_keys, share_index,
+             .help = "an earlier convolution whose parameters this one uses"),
     CFG_REFUSED("xnor", 0),
     CFG_REFUSED("binary", 0),
     CFG_REFUSED("bin_output", 0),
@@ -54,6 +58,10 @@ static bool check(const layer_site *at, const conv_keys *k, int padding, error *
                         "groups=%d does not divide both the %d input channels and filters=%d\n"
                         "  fix: use a number that does",
                         k->groups, in.c, k->filters);
+    if (k->batch_normalize && k->instance_normalize)
+        return cfg_fail(
+            err, at->cfg, "instance_normalize",
+            "has two kinds of normalisation\n  fix: delete batch_normalize or instance_normalize");
     if (k->size > 1 && k->dilation > 1 && 2 * padding != k->size - 1)
         return cfg_fail(err, at->cfg, "dilation",
                         "dilation=%d needs an odd size and padding of half of it\n"
@@ -64,6 +72,30 @@ static bool check(const layer_site *at, const conv_keys *k, int padding, error *
                         "size=%d does not fit its input of %dx%d\n"
                         "  fix: add pad=1, or use a larger input",
                         k->size, in.w, in.h);
+    return true;
+}
+
+/* Makes the layer that share_index names the owner of the parameters. */
+static bool share_parameters(graph *g, const layer_site *at, const conv_keys *k, tensor shape)
+{
+    int index = 0;
+    if (!layer_find_index(&index, at, "share_index", k->share_index, g->err)) return false;
+    const param *kernel = index < at->index ? graph_find_param(g, index, PARAM_KERNEL) : NULL;
+    if (!kernel || kernel->connected)
+        return cfg_fail(g->err, at->cfg, "share_index",
+                        "share_index=%s is not an earlier convolution with its own weights\n  fix: "
+                        "name one that is",
+                        k->share_index);
+    bool same_shift =
+        graph_find_param(g, index, k->batch_normalize ? PARAM_NORM : PARAM_BIAS) != NULL;
+    if (!same_shift || kernel->shape.n != shape.n || kernel->shape.w != shape.w ||
+        kernel->shape.c != shape.c)
+        return cfg_fail(
+            g->err, at->cfg, "share_index",
+            "has other weights than the layer on line %d, which it shares them with\n"
+            "  fix: give both the same filters, size, batch_normalize and input channels",
+            at->sections[index].line);
+    g->param_owner = index;
     return true;
 }
 
@@ -82,11 +114,14 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     int h = (in.h + 2 * padding - k->size) / y.stride + 1;
     int w = (in.w + 2 * padding - k->size) / x.stride + 1;
 
-    tensor shift = layer_shift_param(g, k->filters, k->batch_normalize, true);
     tensor shape = {.n = k->size, .h = k->size, .w = in.c / k->groups, .c = k->filters};
+    if (k->share_index && !share_parameters(g, at, k, shape)) return false;
+    tensor shift = layer_shift_param(g, k->filters, k->batch_normalize, true);
     tensor kernel = graph_param(
         g, (param){.kind = PARAM_KERNEL, .shape = shape, .transposed = k->flipped, .adam = true});
     tensor sums = graph_conv(g, in, kernel, (conv_settings){{y, x}, k->groups}, h, w);
+    if (k->instance_normalize) /* which cancels the bias, though a weights file has one */
+        shift = graph_instance_norm(g, k->filters);
     *out = layer_activate(g, sums, shift, k->activation);
     if (k->antialiasing) *out = layer_blur(g, *out, k->antialiasing, stride_y, stride_x);
     return true;

@@ -4,17 +4,22 @@
 /* Each is defined as NAME_layer, in a file of this folder. */
 #define LAYER_TYPES(ROW)                                                                           \
     ROW(activation)                                                                                \
+    ROW(affine)                                                                                    \
     ROW(avgpool)                                                                                   \
     ROW(batchnorm)                                                                                 \
+    ROW(blend)                                                                                     \
+    ROW(carry)                                                                                     \
     ROW(connected)                                                                                 \
     ROW(convolutional)                                                                             \
     ROW(dropout)                                                                                   \
+    ROW(end)                                                                                       \
     ROW(gaussian_yolo)                                                                             \
     ROW(local_avgpool)                                                                             \
     ROW(maxpool)                                                                                   \
     ROW(region)                                                                                    \
     ROW(reorg)                                                                                     \
     ROW(reorg3d)                                                                                   \
+    ROW(repeat)                                                                                    \
     ROW(route)                                                                                     \
     ROW(sam)                                                                                       \
     ROW(scale_channels)                                                                            \
@@ -29,51 +34,6 @@ LAYER_TYPES(DECLARE)
 
 #define ADDRESS(name) &name##_layer,
 const layer_type *const layer_types[] = {LAYER_TYPES(ADDRESS) NULL};
-
-bool layer_find_output(tensor *out, const layer_site *at, const char *key, int reference,
-                       error *err)
-{
-    if (at->index == 0)
-        return cfg_fail(err, at->cfg, key,
-                        "is the first layer, so it has none to name\n  fix: put a layer before it");
-    if (reference >= at->index || reference < -at->index)
-        return cfg_fail(err, at->cfg, key,
-                        "%s names layer %d, which does not come before this one, layer %d\n"
-                        "  fix: use 0 to %d, or -1 to -%d to count back",
-                        key, reference, at->index, at->index - 1, at->index);
-    int index = reference < 0 ? at->index + reference : reference;
-    *out = at->outputs[index];
-    return tensor_exists(*out) || cfg_fail(err, at->cfg, key,
-                                           "%s names layer %d, which is the head on line %d\n"
-                                           "  fix: name a layer before that head",
-                                           key, index, at->sections[index].line);
-}
-
-/* How far the network has shrunk its input so far, to a power of two. */
-static int deepest_stride(const layer_site *at)
-{
-    int stride = 1;
-    for (int i = 0; i < at->index; i++) {
-        tensor t = at->outputs[i];
-        if (t.h * t.w <= 1) continue;
-        while (DIVIDE_UP(at->image.w, stride) > t.w || DIVIDE_UP(at->image.h, stride) > t.h)
-            stride *= 2;
-    }
-    return stride;
-}
-
-bool layer_check_same_size(const layer_site *at, const char *key, tensor a, tensor b, error *err)
-{
-    if (a.h == b.h && a.w == b.w) return true;
-    cfg_fail(err, at->cfg, key, "joins maps of %dx%d and %dx%d\n  fix: ", a.w, a.h, b.w, b.h);
-    const char *side = a.w != b.w ? "width" : "height";
-    int length = a.w != b.w ? at->image.w : at->image.h, stride = deepest_stride(at);
-    const cfg_entry *entry = cfg_find(at->net, side);
-    if (!entry || length % stride == 0) return error_append(err, "name layers of the same size");
-    int below = MAX(length / stride, 1) * stride;
-    return error_append(err, "make %s=%d (line %d) a multiple of %d, such as %d or %d", side,
-                        length, entry->line, stride, below, below + stride);
-}
 
 #define ACTIVATION_NAME(id, name, prefix) name,
 const char *const layer_activations[] = {

@@ -12,16 +12,26 @@ typedef struct {
     float jitter, resize, random;
 } detector_traits;
 
+/* The [repeat] block that a layer is in. Outside one, `times` is 1. */
+typedef struct {
+    int first; /* the index of [repeat] */
+    int run, times;
+    tensor *results; /* of the runs so far */
+    bool again;      /* set by [end], to go back */
+} layer_loop;
+
 /* A layer's place in the network, while it is built. */
 typedef struct {
     const cfg_section *cfg;
     int index;
     tensor image, previous;
     const cfg_section *net;
-    tensor *outputs;             /* of the layers before this one; a head's is absent */
+    tensor *outputs;             /* the latest of each layer; a head's is absent */
     const cfg_section *sections; /* of all layers, by index */
     int layer_count;
     detector_traits *detector;
+    const char *const *names; /* of all layers; NULL where there is none */
+    layer_loop *loop;
 } layer_site;
 
 typedef struct {
@@ -36,10 +46,18 @@ typedef struct {
 /* Ends with NULL. */
 extern const layer_type *const layer_types[];
 
-/* The output of the layer that `reference`, a value of `key`, names: counted from this layer if it
- * is negative. */
-bool layer_find_output(tensor *out, const layer_site *at, const char *key, int reference,
+/* A reference, the value of `key`, is a layer's name or index, or a negative count back from this
+ * layer. It must lead to an earlier layer. "image" is the network's input. */
+bool layer_find_output(tensor *out, const layer_site *at, const char *key, const char *reference,
                        error *err);
+
+/* The same for any layer, later ones too. Gives its index, or LAYER_IMAGE. */
+enum { LAYER_IMAGE = -1 };
+bool layer_find_index(int *index, const layer_site *at, const char *key, const char *reference,
+                      error *err);
+
+/* Fails if the layer's name could be taken for another reference. */
+bool layer_check_name(const layer_site *at, error *err);
 
 /* Fails, at `key`, unless two maps that the layer joins have the same width and height. */
 bool layer_check_same_size(const layer_site *at, const char *key, tensor a, tensor b, error *err);

@@ -43,6 +43,10 @@ const cfg_key net_section_keys[] = {
     CFG_INT(net_settings, sgdr_mult, .fallback = 2, CFG_RANGE(1, 1024),
             .help = "how many times longer each cycle is"),
     CFG_FLAG(net_settings, adam, .help = "train convolutions with Adam"),
+    CFG_FLAG(net_settings, adamw,
+             .help = "train all parameters with Adam, and decay kernels apart from it"),
+    CFG_FLOAT(net_settings, clip_gradient, POSITIVE,
+              .help = "limits the length of the whole mean gradient"),
     CFG_FLOAT(net_settings, B1, .fallback = 0.9, CFG_RANGE(0, 0.999999),
               .help = "Adam's first beta"),
     CFG_FLOAT(net_settings, B2, .fallback = 0.999, CFG_RANGE(0, 0.999999),
@@ -123,6 +127,8 @@ bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, er
                         "policy=steps has %d steps and %d scales\n"
                         "  fix: give one scale for each step, as in steps=800,900 and scales=.1,.1",
                         s->steps.count, s->scales.count);
+    if (s->adam && s->adamw)
+        return cfg_fail(err, section, "adamw", "has two optimisers\n  fix: delete adam or adamw");
     if (!s->sgdr_cycle) s->sgdr_cycle = MAX(s->max_batches, 1);
     if (!s->min_crop) s->min_crop = s->width;
     if (!s->max_crop) s->max_crop = 2 * s->width;

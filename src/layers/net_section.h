@@ -29,7 +29,8 @@ typedef struct {
     cfg_floats scales;
     float learning_rate_min;
     int sgdr_cycle, sgdr_mult;
-    bool adam;
+    bool adam, adamw;
+    float clip_gradient;
     float B1, B2, eps;
 
     bool letter_box, flip, mosaic, mosaic_bound;

@@ -2,12 +2,12 @@
 #include "layers/layer.h"
 
 typedef struct {
-    cfg_ints layers;
+    cfg_words layers;
     int groups, group_id;
 } route_keys;
 
 static const cfg_key keys[] = {
-    CFG_INTS(route_keys, layers, .required = true, .help = "the layers to join"),
+    CFG_WORDS(route_keys, layers, .required = true, .help = "the layers to join"),
     CFG_INT(route_keys, groups, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
             .help = "equal runs of channels that each is cut into"),
     CFG_INT(route_keys, group_id, CFG_RANGE(0, LAYER_MAX_CHANNELS), .help = "the run to take"),
@@ -29,7 +29,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
             return false;
         if (source.c % k->groups != 0)
             return cfg_fail(g->err, at->cfg, "groups",
-                            "groups=%d does not divide the %d channels of layer %d\n"
+                            "groups=%d does not divide the %d channels of layer %s\n"
                             "  fix: use a number that does",
                             k->groups, source.c, k->layers.items[i]);
         int run = source.c / k->groups;

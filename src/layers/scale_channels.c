@@ -2,14 +2,15 @@
 #include "layers/layer.h"
 
 typedef struct {
-    int from, activation;
+    const char *from;
+    int activation;
     bool scale_wh;
 } gate_keys;
 
 /* [sam] has all but the first. */
 static const cfg_key keys[] = {
     CFG_FLAG(gate_keys, scale_wh, .help = "the gate has a value for each pixel, not each channel"),
-    CFG_INT(gate_keys, from, .required = true, .help = "the layer to scale"),
+    CFG_WORD(gate_keys, from, .required = true, .help = "the layer to scale"),
     LAYER_ACTIVATION(gate_keys, ACTIVATION_LINEAR),
     {0},
 };
@@ -49,6 +50,7 @@ const layer_type scale_channels_layer = {
 
 const layer_type sam_layer = {
     .name = "sam",
+    .alias = "multiply",
     .keys = keys + 1,
     .keys_size = sizeof(gate_keys),
     .build = build_sam,

@@ -2,7 +2,7 @@
 #include "layers/layer.h"
 
 typedef struct {
-    cfg_ints from;
+    cfg_words from;
     int activation;
     enum { WEIGHTS_NONE, PER_FEATURE, PER_LAYER, PER_CHANNEL } weights_type;
     int weights_normalization;
@@ -13,7 +13,7 @@ static const char *const normalization_names[] = {"none", "relu", "avg_relu", "s
 static const share_kind normalizations[] = {SHARE_PLAIN, SHARE_RELU, SHARE_RELU, SHARE_SOFTMAX};
 
 static const cfg_key keys[] = {
-    CFG_INTS(shortcut_keys, from, .required = true, .help = "the layers to add"),
+    CFG_WORDS(shortcut_keys, from, .required = true, .help = "the layers to add"),
     LAYER_ACTIVATION(shortcut_keys, ACTIVATION_LINEAR),
     CFG_CHOICE(shortcut_keys, weights_type, .choices = type_names,
                .help = "a trained weight for each input, or for each of its channels"),
@@ -45,7 +45,7 @@ static bool is_enlargement(tensor large, tensor small)
     return factor > 1 && large.w == small.w * factor && large.h == (int64_t)small.h * factor;
 }
 
-static bool find_source(tensor *source, graph *g, const layer_site *at, int reference)
+static bool find_source(tensor *source, graph *g, const layer_site *at, const char *reference)
 {
     tensor base = at->previous;
     if (!layer_find_output(source, at, "from", reference, g->err)) return false;

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t seen; /* images, before this step */
     int step;      /* from 1 */
     float rate;
+    float excess;                             /* gradients are divided by 1 + this; see OP_CLIP */
     float beta1_correction, beta2_correction; /* 1 / (1 - beta^step) */
 } step_state;
 
@@ -27,6 +28,7 @@ typedef struct {
     float decay;
     float limit; /* on the magnitude of the result */
     bool adam;
+    bool decoupled; /* AdamW: the decay bypasses the moments */
     int first_step; /* before which the gradient is dropped */
 } update_run;
 
@@ -35,7 +37,9 @@ MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const 
                              float value, float gradient, float *velocity, float *square)
 {
     bool counts = isfinite(gradient) && state->step >= run->first_step;
-    float sum = (counts ? gradient : 0.0f) + run->decay * o->batch * value;
+    float decay = run->decay * value;
+    float sum = (counts ? gradient * (1.0f / (1.0f + state->excess)) : 0.0f) +
+                (run->decoupled ? 0.0f : decay * o->batch);
     float direction;
     if (run->adam) {
         *velocity = o->beta1 * *velocity + (1.0f - o->beta1) * sum;
@@ -46,5 +50,6 @@ MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const 
         *velocity = o->momentum * *velocity + sum;
         direction = *velocity * (1.0f / o->batch);
     }
+    if (run->decoupled) direction += decay;
     return clamp(value - state->rate * run->rate * direction, -run->limit, run->limit);
 }

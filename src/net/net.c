@@ -12,6 +12,8 @@ enum { MAX_LAYERS = 10000 };
 static const cfg_key no_keys[] = {{0}};
 
 static const cfg_key option_keys[] = {
+    CFG_WORD(layer_options, name,
+             .help = "for other layers to refer to, and in a safetensors file"),
     CFG_FLOAT(layer_options, learning_rate, .fallback = 1, CFG_RANGE(0, FLT_MAX),
               .help = "multiplies the network's rate"),
     CFG_FLOAT(layer_options, clip, CFG_RANGE(0, FLT_MAX), .help = "limits the kernel's values"),

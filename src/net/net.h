@@ -7,6 +7,7 @@
 
 /* The keys that every layer accepts. */
 typedef struct {
+    const char *name;
     float learning_rate, clip;
     int stopbackward;
     bool dontload, dontloadscales;

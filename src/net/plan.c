@@ -127,7 +127,7 @@ static void size_param_homes(plan *p)
     p->bytes[HOME_VALUES] = bytes;
     if (!p->request.training) return;
     p->bytes[HOME_GRADIENTS] = bytes;
-    p->bytes[HOME_VELOCITIES] = p->net->settings.adam ? 2 * bytes : bytes;
+    p->bytes[HOME_VELOCITIES] = p->net->settings.adam || p->net->settings.adamw ? 2 * bytes : bytes;
     p->bytes[HOME_VALUES_16] = p->request.type == DTYPE_F32 ? 0 : bytes / 2;
 }
 

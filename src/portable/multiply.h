@@ -3,6 +3,13 @@
 
 #include "portable/item.h"
 
+MATH_FN void affine_item(const op *o, work_item item)
+{
+    float_pack values = float_pack_load(&o->in, item.row, item.across * PACK);
+    values = float_pack_times(values, float_pack_of(o->affine.scale));
+    work_finish_pack(o, item, float_pack_plus(values, float_pack_of(o->affine.shift)));
+}
+
 MATH_FN void multiply_item(const op *o, work_item item)
 {
     const tensor *other = &o->other;

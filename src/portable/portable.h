@@ -2,13 +2,20 @@
  * work item (see item.h) and give it a row here. A back end may have a faster kernel besides. */
 #pragma once
 
+#include "portable/clip.h"
 #include "portable/move.h"
 #include "portable/multiply.h"
+#include "portable/resize.h"
 #include "portable/softmax.h"
 
 /* ROW(kind, the function that gives its work_shape, the function of one item) */
 #define PORTABLE_OPS(ROW)                                                                          \
     ROW(OP_COPY, work_by_packs, copy_item)                                                         \
+    ROW(OP_AFFINE, work_by_packs, affine_item)                                                     \
+    ROW(OP_RESIZE, work_by_packs, resize_item)                                                     \
+    ROW(OP_RESIZE_GRAD, work_by_packs, resize_grad_item)                                           \
+    ROW(OP_RUN_SQUARES, work_by_update_runs, run_squares_item)                                     \
+    ROW(OP_CLIP, work_as_one, clip_item)                                                           \
     ROW(OP_MULTIPLY, work_by_packs, multiply_item)                                                 \
     ROW(OP_MULTIPLY_GRAD, work_by_summed_packs, multiply_grad_item)                                \
     ROW(OP_GATHER, work_by_packs, gather_item)                                                     \

@@ -1,0 +1,92 @@
+/* The ops that apply the gradients. */
+#include "net/build.h"
+
+#include <math.h>
+
+static int first_trained_step(const net *n, int layer)
+{
+    int held = 0;
+    for (int i = layer; i < n->layer_count; i++)
+        held = MAX(held, n->layers[i].options.stopbackward);
+    return held > 1 ? held + 1 : 0;
+}
+
+static update_run describe_run(const net *n, const param *p)
+{
+    const layer_options *options = &n->layers[p->layer].options;
+    bool adam = n->settings.adam && p->adam, adamw = n->settings.adamw,
+         kernel = p->kind == PARAM_KERNEL;
+    return (update_run){
+        .rate = options->learning_rate,
+        .decay = kernel || adam ? n->settings.decay : 0,
+        .limit = kernel && options->clip > 0 ? options->clip : INFINITY,
+        .adam = adam || adamw,
+        .decoupled = adamw,
+        .first_step = first_trained_step(n, p->layer),
+    };
+}
+
+static size_t trained_floats(const param *p)
+{
+    size_t rows = p->kind == PARAM_NORM ? NORM_SCALE + 1 : tensor_pixels(p->shape);
+    return rows * (size_t)p->shape.stride;
+}
+
+static tensor update_table(graph *g, const net *n)
+{
+    size_t capacity = n->params.floats / UPDATE_RUN_MAX + (size_t)n->params.count;
+    update_run *runs = graph_alloc(g, capacity, sizeof *runs);
+    int count = 0;
+    for (int i = 0; runs && i < n->params.count; i++) {
+        const param *p = &n->params.items[i];
+        if (p->layer < g->first_trained_layer - 1) continue; /* the last frozen one still decays */
+        update_run run = describe_run(n, p);
+        for (size_t done = 0, floats = trained_floats(p); done < floats; done += UPDATE_RUN_MAX) {
+            run.first = p->offset + done;
+            run.count = (int)MIN(floats - done, UPDATE_RUN_MAX);
+            runs[count++] = run;
+        }
+    }
+    return count ? graph_constant(g, runs, count, sizeof *runs) : (tensor){0};
+}
+
+/* All the parameters, `copies` times over, as one dense tensor. */
+static tensor whole_home(graph *g, const net *n, tensor_home home, dtype type, int copies)
+{
+    tensor all = graph_tensor(g, home, type, 1, 1, 1, PARAM_ALIGNMENT);
+    all.n = copies;
+    all.w = (int)(n->params.floats / PARAM_ALIGNMENT);
+    return all;
+}
+
+static void add_clipping(graph *g, const op *update, float limit)
+{
+    tensor squares = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, 1, 1, update->table.w, 1);
+    graph_append(
+        g, &g->update,
+        (op){OP_RUN_SQUARES, .out = squares, .grad = update->grad, .table = update->table});
+    graph_append(g, &g->update,
+                 (op){OP_CLIP, .out = g->state, .in = squares, .gradient_limit = limit});
+}
+
+void net_build_update(graph *g, const net *n, int batch)
+{
+    const net_settings *s = &n->settings;
+    g->layer = -1;
+    op update = {
+        OP_UPDATE,
+        .table = update_table(g, n),
+        .out = whole_home(g, n, HOME_VALUES, DTYPE_F32, 1),
+        .grad = whole_home(g, n, HOME_GRADIENTS, DTYPE_F32, 1),
+        .other = whole_home(g, n, HOME_VELOCITIES, DTYPE_F32, s->adam || s->adamw ? 2 : 1),
+        .state = g->state,
+        .update = {(float)batch, s->momentum, s->B1, s->B2, s->eps},
+    };
+    if (!tensor_exists(update.table)) return;
+    if (g->type != DTYPE_F32) {
+        update.weights = whole_home(g, n, HOME_VALUES_16, g->type, 1);
+        graph_append(g, &g->setup, (op){OP_CONVERT, .out = update.weights, .in = update.out});
+    }
+    if (s->clip_gradient > 0) add_clipping(g, &update, s->clip_gradient * (float)batch);
+    graph_append(g, &g->update, update);
+}
