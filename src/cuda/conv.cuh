@@ -5,6 +5,13 @@
 #include "cuda/conv_phase.cuh"
 #include "cuda/ops.cuh"
 
+/* The blocks that share a multiprocessor, if registers allow `most`. The driver takes 1 KB of
+ * shared memory for each. */
+inline int resident_blocks(const gpu_card &card, int most, size_t shared_bytes)
+{
+    return MAX(MIN((int)((card.shared_bytes + 1024) / (shared_bytes + 1024)), most), 1);
+}
+
 /* A few input channels, on tensor cores; there is no data gradient. */
 bool conv_first_fits(const op &o);
 void conv_first(gpu_queue *q, const op &o);

@@ -11,14 +11,9 @@
 namespace
 {
 
-#ifndef D_BLOCKS
-#define D_BLOCKS 4
-#define D_WAVES 8
-#endif
-
 constexpr int THREADS = 128, STRIP = 4, MOST_TAPS = 5;
 constexpr int MOST_PACKS = 16; /* of a pixel, in one block */
-constexpr int RESIDENT_BLOCKS = D_BLOCKS;
+constexpr int RESIDENT_BLOCKS = 4;
 
 struct depthwise_job {
     tensor source, weights, grad;
@@ -98,7 +93,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     int width = (int)job.packs.value * PACK, first = peel(part, job.slices) * width;
     const kernel_phase &phase = job.phases.items[peel(part, job.phases.count)];
     int column = peel(slot, job.packs) * PACK, channel = first + column;
-    int strips = phase.strips_in(job.images), begin = (int)part * job.passes * job.slots;
+    int strips = phase.strips.count(job.images), begin = (int)part * job.passes * job.slots;
     bool works = (int)slot < job.slots && channel < epilogue.out.c;
     int end = works ? min(begin + job.passes * job.slots, strips) : 0;
     await_previous_kernel();
@@ -137,7 +132,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     slot /= phase.y.taps;
     int begin = (int)part * job.passes * job.slots;
     bool works = (int)slot < job.slots && channel < job.grad.c;
-    int end = works ? min(begin + job.passes * job.slots, phase.strips_in(job.images)) : 0;
+    int end = works ? min(begin + job.passes * job.slots, phase.strips.count(job.images)) : 0;
     await_previous_kernel();
 
     column_sums<TAPS> sums;
@@ -181,7 +176,7 @@ int share_out(depthwise_job &job, const op &o, int threads_a_strip, int blocks)
     job.slices = divisor(slices);
     job.packs = divisor(DIVIDE_UP(packs, slices));
     job.slots = THREADS / (threads_a_strip * (int)job.packs.value);
-    int strips = kernel_phase(conv_phase_at(o, 0), STRIP).strips_in(job.images);
+    int strips = kernel_phase(conv_phase_at(o, 0), STRIP).strips.count(job.images);
     int most_parts = MAX(blocks / (slices * conv_phase_count(o) * conv_statistic_groups(o)), 1);
     job.passes = DIVIDE_UP(DIVIDE_UP(strips, job.slots), most_parts);
     return DIVIDE_UP(strips, job.slots * job.passes);
@@ -190,7 +185,7 @@ int share_out(depthwise_job &job, const op &o, int threads_a_strip, int blocks)
 template <class T>
 void queue_pixels(gpu_queue *q, const op &o, depthwise_job job)
 {
-    int parts = share_out(job, o, 1, q->card.multiprocessors * RESIDENT_BLOCKS * D_WAVES);
+    int parts = share_out(job, o, 1, q->card.multiprocessors * RESIDENT_BLOCKS);
     with_conv_epilogue(q, o, parts, [&](const conv_epilogue &epilogue) {
         for_each_phase_set(o, STRIP, [&](const phase_set &phases) {
             job.phases = phases;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cuda/activation.cuh"
+#include "cuda/conv_window.cuh"
 #include "cuda/ops.cuh"
-#include "cuda/pack.cuh"
 
 struct conv_epilogue {
     tensor out, addend;
@@ -45,7 +45,9 @@ __device__ __forceinline__ void store_packs(const tensor &out, const pack<float>
 {
 #pragma unroll
     for (int i = 0; i < N; i++)
-        if (pixels[i] >= 0) pack_store(tensor_at<T>(out, pixels[i], channel), values[i]);
+        if (pixels[i] >= 0)
+            pack_store(pixels_after(tensor_at<T>(out, 0, channel), pixels[i], out.stride),
+                       values[i]);
 }
 
 template <class T, int N>
@@ -56,7 +58,8 @@ __device__ __forceinline__ void epilogue_fetch_addends(pack<T> (&addends)[N],
 #pragma unroll
     for (int i = 0; i < N; i++)
         if (tensor_exists(e.addend) && pixels[i] >= 0)
-            addends[i] = pack_fetch(tensor_at<T>(e.addend, pixels[i], channel));
+            addends[i] = pack_fetch(
+                pixels_after(tensor_at<T>(e.addend, 0, channel), pixels[i], e.addend.stride));
 }
 
 template <int N>
@@ -108,7 +111,7 @@ template <int ROWS>
 struct column_sums {
     pack<float> rows[ROWS] = {};
 
-    static constexpr size_t shared_bytes(int threads)
+    static constexpr __host__ __device__ size_t shared_bytes(int threads)
     {
         return threads * sizeof(pack<float>) * ROWS;
     }

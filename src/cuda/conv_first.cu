@@ -1,136 +1,173 @@
 /* The first layer: up to 4 input channels, so that a pixel is 8 bytes. Memory is the limit.
  *
- * Warps work alone, on strips of 16 results along a row, 32 filters and 12 taps at a time. The
- * order of an mma's rows, columns and depth is ours to choose, and is chosen so that what a lane
- * needs lies together in memory. Operands therefore go straight from L1 to registers, results leave
- * as whole packs, and shared memory holds only the weights. */
+ * A block stays for many tiles of 16 x 16 results and 32 filters. It copies the next tile's patch
+ * of the image to shared memory while it works on this one's. Two neighbouring pixels are one row
+ * of an ldmatrix, so the windows are never laid out: a step of the product takes two such pairs of
+ * taps, and a window of odd width gets one more tap, whose weights are zero. */
 #include "cuda/conv.cuh"
 #include "cuda/conv_epilogue.cuh"
 #include "cuda/conv_tensor_core.cuh"
-#include "cuda/conv_window.cuh"
 
 namespace
 {
 
-#ifndef F_BLOCKS
-#define F_BLOCKS 6
-#define W_BLOCKS 4
-#define F_AHEAD 0
-#define W_AHEAD 0
-#endif
+constexpr int WARPS = 4, THREADS = WARPS * WARP;
+constexpr int SIDE = 16, FILTERS = 32, FILTER_PACKS = FILTERS / PACK;
+constexpr int PIXEL_BYTES = 8, STEP_DEPTH = 16;
+constexpr int WARP_STEPS = 4; /* of the weight gradient */
+constexpr int MOST_PATCH_BYTES = 16 * 1024;
+constexpr int FORWARD_BLOCKS = 5, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
 
-constexpr int WARP = 32, WARPS = 4, THREADS = WARP * WARPS;
-constexpr int STRIP = 16, FILTERS = 32;
-constexpr int STEP_TAPS = 4, STEPS = 3, ROUND_TAPS = STEP_TAPS * STEPS;
-constexpr int MOST_TAPS = 11 * ROUND_TAPS;
-constexpr int FORWARD_BLOCKS = F_BLOCKS, GRADIENT_BLOCKS = W_BLOCKS; /* on a multiprocessor */
+/* ldmatrix wants rows on 16 bytes. With an odd stride, every other window begins between them, and
+ * is read from a second copy that lies 8 bytes out of step, on the banks that the first leaves. */
+struct patch_layout {
+    divisor width, pairs_across;
+    int pixels, pairs, steps;
+    int second_copy; /* its offset, or 0 */
+    int bytes;
+
+    patch_layout() = default;
+    explicit patch_layout(const window &w) : pairs_across(DIVIDE_UP(w.x.size, 2))
+    {
+        width = divisor(ROUND_UP((SIDE - 1) * w.x.stride, 2) + 2 * pairs_across.value);
+        pixels = ((SIDE - 1) * w.y.stride + w.y.size) * (int)width.value;
+        pairs = w.y.size * (int)pairs_across.value;
+        steps = DIVIDE_UP(pairs, 2);
+        second_copy = w.x.stride % 2 ? ROUND_UP(pixels * PIXEL_BYTES, 128) + 64 - PIXEL_BYTES : 0;
+        bytes = ROUND_UP(second_copy + pixels * PIXEL_BYTES, 128);
+    }
+};
 
 struct first_job {
     tensor in, weights, grad;
     kernel_phase phase;
-    int strips; /* in a statistic group */
-    int rounds;
-};
+    patch_layout patch;
+    point_grid tiles;
+    int tile_count; /* in a statistic group */
 
-/* The strips of a warp. All warps advance through the images together, a strip each. */
-struct strip_walk {
-    int at, step, end;
-
-    __device__ explicit strip_walk(int strips)
-        : at((int)(blockIdx.z * strips + blockIdx.y * WARPS + threadIdx.x / WARP)),
-          step((int)gridDim.y * WARPS), end((int)(blockIdx.z + 1) * strips)
+    /* A tile's first result. */
+    __device__ point corner(int tile) const
     {
+        point p = tiles.at(blockIdx.z * tile_count + tile);
+        return {p.n, p.y * SIDE, p.x * SIDE};
+    }
+    /* Where in the patch a result's window begins. */
+    __device__ uint32_t window_offset(int y, int x) const
+    {
+        return (y * phase.y.in_step * patch.width.value + x * phase.x.in_step) * PIXEL_BYTES +
+               x % 2 * patch.second_copy;
+    }
+    /* Where in a window one half of a step lies. */
+    __device__ uint32_t pair_offset(int step, int half) const
+    {
+        uint32_t down = min(2 * step + half, patch.pairs - 1);
+        int across = peel(down, patch.pairs_across);
+        return (down * patch.width.value + 2 * across) * PIXEL_BYTES;
+    }
+    /* The row of the weights for a unit of depth, or -1. */
+    __device__ int weight_row(uint32_t depth) const
+    {
+        uint32_t down = depth / PACK;
+        int across = 2 * peel(down, patch.pairs_across) + (int)(depth / NARROW_PACK % 2);
+        int channel = (int)(depth % NARROW_PACK);
+        bool exists = (int)down < weights.n && across < weights.h && channel < weights.w;
+        return exists ? pixel_index(weights, {(int)down, across, channel}) : -1;
     }
 };
 
-/* The result `offset` places into a strip. */
-__device__ __forceinline__ point strip_point(const first_job &job, int strip, int offset)
-{
-    point p = job.phase.strips.at(strip);
-    p.x = p.x * STRIP + offset;
-    return p;
-}
-
-/* What one tap reads for N results, `spacing` apart, from `result` on. */
-template <class Word, int N>
-__device__ __forceinline__ void fetch_tap(Word (&words)[N], const first_job &job, point result,
-                                          int spacing, int2 reach, int channel)
+__device__ __forceinline__ void copy_patch(uint32_t to, const first_job &job, point corner)
 {
     const tensor &in = job.in;
-    point p = job.phase.source_of(result);
-    p.y += reach.y;
-    p.x = is_below(p.y, in.h) ? p.x + reach.x : FAR_OUTSIDE;
-    const uint16_t *first = tensor_at<uint16_t>(in, 0, channel);
-#pragma unroll
-    for (int i = 0; i < N; i++) {
-        words[i] = {};
-        if (is_below(p.x, in.w))
-            words[i] = __ldg(
-                reinterpret_cast<const Word *>(pixels_after(first, pixel_index(in, p), in.stride)));
-        p.x += spacing * job.phase.x.in_step;
+    point p = job.phase.source_of(corner);
+    const uint16_t *first =
+        pixels_after(tensor_at<uint16_t>(in, 0, 0), pixel_index(in, p), in.stride);
+#pragma unroll 3
+    for (int i = threadIdx.x; i < job.patch.pixels; i += THREADS) {
+        uint32_t down = i;
+        int across = peel(down, job.patch.width);
+        const uint16_t *from = pixels_after(first, (int)down * in.w + across, in.stride);
+        bool exists = is_below(p.y + (int)down, in.h) && is_below(p.x + across, in.w);
+        copy_async<PIXEL_BYTES>(to + i * PIXEL_BYTES, from, exists);
+        if (job.patch.second_copy)
+            copy_async<PIXEL_BYTES>(to + i * PIXEL_BYTES + job.patch.second_copy, from, exists);
     }
 }
 
-/* One step's weights, as each lane multiplies them, and where its taps read. Lane (g, t) has the
- * channels of tap t. Column g of product j is filter 8 (g / 2) + 2 j + g % 2, so that the four
- * products leave a lane with the filters 8 t to 8 t + 7. */
-struct alignas(16) step_table {
-    uint16_t weights[2][WARP][2][NARROW_PACK]; /* [j / 2][lane][j % 2][channel] */
-    int2 reach[STEP_TAPS];
-};
-
-__device__ void fill_step_tables(step_table *tables, const first_job &job)
+/* Calls work(stage, corner) for each of the block's tiles, once copy(stage, corner) has filled that
+ * stage. `prepare` runs while the first copy is under way. */
+template <class Copy, class Prepare, class Work>
+__device__ __forceinline__ void for_each_tile(const first_job &job, uint32_t stages,
+                                              int stage_bytes, Copy copy, Prepare prepare,
+                                              Work work)
 {
-    const tensor &weights = job.weights;
-    int steps = job.rounds * STEPS;
-    for (int tap = threadIdx.x; tap < steps * STEP_TAPS; tap += THREADS)
-        tables[tap / STEP_TAPS].reach[tap % STEP_TAPS] = job.phase.reach_of(tap);
-#pragma unroll 12
-    for (int i = threadIdx.x; i < steps * STEP_TAPS * NARROW_PACK * FILTERS; i += THREADS) {
-        int column = i % FILTERS, channel = i / FILTERS % NARROW_PACK;
-        int tap = i / (FILTERS * NARROW_PACK), filter = (int)blockIdx.x * FILTERS + column;
-        int j = column % PACK / 2, lane = (column / PACK * 2 + column % 2) * 4 + tap % STEP_TAPS;
-        bool exists = tap < job.phase.taps && channel < weights.w && filter < weights.c;
-        tables[tap / STEP_TAPS].weights[j / 2][lane][j % 2][channel] =
-            exists ? *tensor_at<uint16_t>(weights, tap * weights.w + channel, filter) : 0;
+    uint32_t stage = stages, other = stages + stage_bytes;
+    point next = job.corner((int)blockIdx.y);
+    copy(stage, next);
+    copies_commit();
+    prepare();
+    for (int tile = blockIdx.y; tile < job.tile_count; tile += gridDim.y) {
+        point corner = next;
+        next = job.corner(tile + (int)gridDim.y);
+        copies_await<0>();
+        __syncthreads();
+        if (tile + (int)gridDim.y < job.tile_count) copy(other, next);
+        copies_commit();
+        work(stage, corner);
+        uint32_t spent = stage;
+        stage = other;
+        other = spent;
     }
-    __syncthreads();
 }
 
-/* A round of taps for the results g and g + 8 of a strip. */
-struct window_round {
-    uint2 pixels[STEPS][2];
-
-    __device__ void fetch(const first_job &job, const step_table *tables, point result)
-    {
-#pragma unroll
-        for (int s = 0; s < STEPS; s++)
-            fetch_tap(pixels[s], job, result, 8, tables[s].reach[threadIdx.x % 4], 0);
-    }
-
-    template <class T>
-    __device__ void multiply(float (&sums)[4][4], const step_table *tables) const
-    {
-#pragma unroll
-        for (int n = 0; n < STEPS * 2; n++) {
-            const uint2(&p)[2] = pixels[n / 2];
-            uint32_t a[4] = {p[0].x, p[1].x, p[0].y, p[1].y};
-            uint4 b =
-                *reinterpret_cast<const uint4 *>(tables[n / 2].weights[n % 2][threadIdx.x % WARP]);
-            mma_16x8x16<T>(sums[n % 2 * 2], a, b.x, b.y);
-            mma_16x8x16<T>(sums[n % 2 * 2 + 1], a, b.z, b.w);
-        }
-    }
+/* A unit of depth's weights. Pair t of group j holds the filters 8 t + 2 j and the next, so that
+ * the four products leave each lane with a whole pack. The padding spreads rows over the banks. */
+struct alignas(16) weight_line {
+    uint32_t pairs[FILTER_PACKS][4], padding[4];
 };
 
-__device__ __forceinline__ void prefetch_source(const first_job &job, int strip)
+__device__ __forceinline__ void copy_weights(weight_line *lines, const first_job &job)
 {
-    int lane = threadIdx.x % WARP;
-    point p = job.phase.source_of(strip_point(job, strip, lane % 8 * 2));
-    p.y += lane / 8;
-    if (p.n < job.in.n && is_below(p.y, job.in.h) && lane < 24)
-        prefetch_to_l2(
-            tensor_at<uint16_t>(job.in, pixel_index(job.in, {p.n, p.y, max(p.x, 0)}), 0));
+    int t = (int)(threadIdx.x % FILTER_PACKS), filter = (int)blockIdx.x * FILTERS + t * PACK;
+#pragma unroll 2
+    for (int depth = threadIdx.x / FILTER_PACKS; depth < job.patch.steps * STEP_DEPTH;
+         depth += THREADS / FILTER_PACKS) {
+        int row = job.weight_row(depth);
+        auto weights = pack_fetch_or_zero(tensor_at<uint16_t>(job.weights, row, filter),
+                                          row >= 0 && filter < job.weights.c);
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            lines[depth].pairs[j][t] = reinterpret_cast<const uint32_t *>(&weights)[j];
+    }
+}
+
+/* A warp's sums for LINES lines of a tile, from line `y` on. Lane (g, t) gets pack t of the results
+ * g and g + 8 of each. */
+constexpr int LINES = 2;
+
+template <class T>
+__device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
+                                               const first_job &job, uint32_t patch,
+                                               const weight_line *lines, int y)
+{
+    int lane = (int)(threadIdx.x % WARP);
+    uint32_t weights = shared_address(lines[lane % 16].pairs[lane / 16]);
+    float sums[LINES][4][4] = {};
+#pragma unroll 1
+    for (int step = 0; step < job.patch.steps; step++) {
+        uint32_t a[LINES][4], b[2][4], pair = patch + job.pair_offset(step, lane / 16);
+#pragma unroll
+        for (int i = 0; i < LINES; i++)
+            load_matrices<false>(a[i], pair + job.window_offset(y + i, lane % 16));
+        load_matrices<true>(b[0], weights + step * STEP_DEPTH * sizeof(weight_line));
+        load_matrices<true>(b[1], weights + step * STEP_DEPTH * sizeof(weight_line) + 32);
+#pragma unroll
+        for (int n = 0; n < LINES * 4; n++) mma_column<T>(sums[n / 4], a[n / 4], b, n % 4);
+    }
+#pragma unroll
+    for (int n = 0; n < 2 * LINES * PACK; n++) {
+        int i = n / PACK, k = n % PACK;
+        values[i].lane[k] = sums[i / 2][k / 2][i % 2 * 2 + k % 2];
+    }
 }
 
 /* The grid is (slices of filters, parts, statistic groups). */
@@ -140,188 +177,183 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
                          const __grid_constant__ conv_epilogue epilogue)
 {
     if constexpr (HAS_MMA) {
-        extern __shared__ step_table tables[];
-        await_previous_kernel();
-        fill_step_tables(tables, job);
-
+        extern __shared__ __align__(128) char first_shared[];
+        auto *lines = reinterpret_cast<weight_line *>(first_shared + 2 * job.patch.bytes);
+        const tensor &out = epilogue.out;
         int g = (int)(threadIdx.x % WARP / 4), column = (int)(threadIdx.x % 4) * PACK;
         int first = (int)blockIdx.x * FILTERS, channel = first + column;
         moment_sums moments;
-        strip_walk walk(job.strips);
-        point result = strip_point(job, walk.at, g);
-        window_round round;
-        if (walk.at < walk.end) round.fetch(job, tables, result);
-        while (walk.at < walk.end) {
-            float sums[4][4] = {};
-            round.multiply<T>(sums, tables);
-#pragma unroll 1
-            for (int r = 1; r < job.rounds; r++) {
-                round.fetch(job, tables + r * STEPS, result);
-                round.multiply<T>(sums, tables + r * STEPS);
-            }
-            int pixels[2];
-            pack<float> values[2];
-#pragma unroll
-            for (int i = 0; i < 2; i++) {
-                bool exists = result.x + 8 * i < epilogue.out.w && channel < epilogue.out.c;
-                pixels[i] = exists ? pixel_index(epilogue.out, result) + 8 * i : -1;
-#pragma unroll
-                for (int k = 0; k < PACK; k++) values[i].lane[k] = sums[k / 2][2 * i + k % 2];
-            }
 
-            /* The next strip is on its way while this one is finished. */
-            walk.at += walk.step;
-            result = strip_point(job, walk.at, g);
-            if (walk.at < walk.end) round.fetch(job, tables, result);
-            if (F_AHEAD) prefetch_source(job, walk.at + F_AHEAD * walk.step);
-            if constexpr (MOMENTS) {
-                moments.add(values, pixels);
-                store_packs<T>(epilogue.out, values, pixels, channel);
-            } else {
-                epilogue_finish<T>(epilogue, values, pixels, channel);
+        auto work = [&](uint32_t patch, point corner) {
+#pragma unroll 1
+            for (int y = (int)threadIdx.x / WARP * LINES; y < SIDE; y += WARPS * LINES) {
+                pack<float> values[2 * LINES];
+                convolve_lines<T>(values, job, patch, lines, y);
+                int pixels[2 * LINES];
+#pragma unroll
+                for (int i = 0; i < 2 * LINES; i++) {
+                    point p = {corner.n, corner.y + y + i / 2, corner.x + g + i % 2 * 8};
+                    bool exists = p.y < out.h && p.x < out.w && channel < out.c;
+                    pixels[i] = exists ? pixel_index(out, p) : -1;
+                }
+                if constexpr (MOMENTS) {
+                    moments.add(values, pixels);
+                    store_packs<T>(out, values, pixels, channel);
+                } else {
+                    epilogue_finish<T>(epilogue, values, pixels, channel);
+                }
             }
-        }
+        };
+        await_previous_kernel();
+        for_each_tile(
+            job, shared_address(first_shared), job.patch.bytes,
+            [&](uint32_t patch, point corner) { copy_patch(patch, job, corner); },
+            [&] { copy_weights(lines, job); }, work);
         if constexpr (MOMENTS)
-            moments.publish(
-                epilogue, reinterpret_cast<float *>(tables), blockIdx.z * gridDim.y + blockIdx.y,
-                {first, FILTERS, epilogue.out.c, column, (int)threadIdx.x / 4, THREADS / 4});
+            moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
+                            blockIdx.z * gridDim.y + blockIdx.y,
+                            {first, FILTERS, out.c, column, (int)threadIdx.x / 4, THREADS / 4});
     }
 }
 
-/* A strip's operands for the weight gradient, whose depth is pixels. Lane (g, t) reads pixels t,
- * t + 4, t + 8 and t + 12: of `grad`, the filters 4 g to 4 g + 3; of the image, in each step, one
- * pair of the channels of tap g / 2. Shuffling bytes then puts two pixels in each register. */
-struct gradient_strip {
-    uint2 grads[4];
-    uint32_t pixels[STEPS][4];
+constexpr int GRAD_TILE_BYTES = SIDE * SIDE * FILTER_PACKS * 16;
 
-    __device__ void fetch(const first_job &job, int strip, const int2 (&reach)[STEPS], int filter)
+__device__ __forceinline__ void copy_grad_tile(uint32_t to, const first_job &job, point corner)
+{
+    constexpr int LINES_AT_ONCE = THREADS / (SIDE * FILTER_PACKS);
+    const tensor &grad = job.grad;
+    int place = (int)threadIdx.x / FILTER_PACKS, pack = (int)threadIdx.x % FILTER_PACKS;
+    int filter = (int)blockIdx.x * FILTERS + pack * PACK;
+    point p = {corner.n, corner.y + place / SIDE, corner.x + place % SIDE};
+    const uint16_t *first =
+        pixels_after(tensor_at<uint16_t>(grad, 0, filter), pixel_index(grad, p), grad.stride);
+    int lines = p.x < grad.w && filter < grad.c ? grad.h - p.y : 0;
+#pragma unroll
+    for (int y = 0; y < SIDE; y += LINES_AT_ONCE)
+        copy_async<16>(to + swizzled<FILTER_PACKS>(place, pack) + y * (GRAD_TILE_BYTES / SIDE),
+                       pixels_after(first, y * grad.w, grad.stride), y < lines);
+}
+
+/* A warp's share of the weight gradient: WARP_STEPS steps' rows of the weights, summed over some
+ * of each tile's lines. It takes a team of 1, 2 or 4 warps to cover the window. */
+struct gradient_share {
+    int member, team, teams;
+    uint32_t windows[WARP_STEPS];
+    float sums[WARP_STEPS][FILTER_PACKS][4] = {};
+
+    __device__ explicit gradient_share(const first_job &job)
     {
-        const tensor &grad = job.grad;
-        point result = strip_point(job, strip, (int)(threadIdx.x % 4));
-        const uint16_t *first = tensor_at<uint16_t>(grad, pixel_index(grad, result), filter);
+        int steps = job.patch.steps, lane = (int)(threadIdx.x % WARP);
+        teams = steps <= WARP_STEPS ? WARPS : steps <= 2 * WARP_STEPS ? WARPS / 2 : 1;
+        member = (int)threadIdx.x / WARP / teams;
+        team = (int)threadIdx.x / WARP % teams;
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            grads[i] = {};
-            if (result.x + 4 * i < grad.w && filter < grad.c)
-                grads[i] =
-                    __ldg(reinterpret_cast<const uint2 *>(pixels_after(first, 4 * i, grad.stride)));
-        }
-#pragma unroll
-        for (int s = 0; s < STEPS; s++)
-            fetch_tap(pixels[s], job, result, 4, reach[s], (int)(threadIdx.x / 4 % 2) * 2);
+        for (int s = 0; s < WARP_STEPS; s++)
+            windows[s] = job.pair_offset(member * WARP_STEPS + s, lane / 8 % 2) +
+                         job.window_offset(0, lane / 16 * 8 + lane % 8);
     }
 
-    /* The same half of two words. */
-    static __device__ uint32_t halves(uint32_t first, uint32_t second, int half)
-    {
-        return __byte_perm(first, second, half ? 0x7632 : 0x5410);
-    }
-
-    /* Row g + 8 i of sums[s][j] is channel 2 (g % 2) + i of a tap, and column n is filter 4 n + j.
-     */
     template <class T>
-    __device__ void multiply(float (&sums)[STEPS][4][4]) const
+    __device__ void add_tile(const first_job &job, uint32_t grads, uint32_t patch)
     {
+        uint32_t lane = threadIdx.x % WARP;
+#pragma unroll 2
+        for (int y = team; y < SIDE; y += teams) {
+            uint32_t b[2][4], line = grads + y * (GRAD_TILE_BYTES / SIDE);
+            load_matrices<true>(b[0], line + swizzled<FILTER_PACKS>(lane % 16, lane / 16));
+            load_matrices<true>(b[1], line + swizzled<FILTER_PACKS>(lane % 16, lane / 16 + 2));
 #pragma unroll
-        for (int n = 0; n < STEPS * 4; n++) {
-            int s = n / 4, j = n % 4;
-            const uint32_t(&p)[4] = pixels[s];
-            uint32_t a[4] = {halves(p[0], p[1], 0), halves(p[0], p[1], 1), halves(p[2], p[3], 0),
-                             halves(p[2], p[3], 1)};
-            auto word = [&](int i) { return j < 2 ? grads[i].x : grads[i].y; };
-            mma_16x8x16<T>(sums[s][j], a, halves(word(0), word(1), j % 2),
-                           halves(word(2), word(3), j % 2));
+            for (int s = 0; s < WARP_STEPS; s++) {
+                if (member * WARP_STEPS + s >= job.patch.steps) break;
+                uint32_t a[4];
+                load_matrices<true>(a, patch + job.window_offset(y, 0) + windows[s]);
+#pragma unroll
+                for (int j = 0; j < FILTER_PACKS; j++) mma_column<T>(sums[s], a, b, j);
+            }
         }
+    }
+
+    /* Adds up the teams, and writes this block's filters of a whole gradient. */
+    __device__ void publish(float *gradient, float *shared, const first_job &job) const
+    {
+        column_sums<2 * WARP_STEPS> totals;
+#pragma unroll
+        for (int n = 0; n < 2 * WARP_STEPS * PACK; n++) {
+            int row = n / PACK, k = n % PACK;
+            totals.rows[row].lane[k] = sums[row / 2][k / 2][row % 2 * 2 + k % 2];
+        }
+        auto write = [&](int row, int column, float total) {
+            int owner = column / PACK, k = column % PACK; /* owner is member * WARP + lane */
+            int to =
+                job.weight_row(owner / WARP * WARP_STEPS * STEP_DEPTH + row * 8 + owner % WARP / 4);
+            int filter = (int)blockIdx.x * FILTERS + k / 2 * PACK + owner % 4 * 2 + k % 2;
+            if (to >= 0 && filter < job.weights.stride)
+                gradient[to * job.weights.stride + filter] = total;
+        };
+        totals.reduce(shared, team, teams, (member * WARP + (int)threadIdx.x % WARP) * PACK,
+                      THREADS / teams * PACK, write);
     }
 };
 
-constexpr int GRADIENT_ROWS = 2 * STEPS; /* of sums in a lane */
-
-/* The grid is (slices of filters x rounds, parts). Each part leaves a whole gradient. */
+/* The grid is (slices of filters, parts). Each part leaves a whole gradient. */
 template <class T>
 __global__ void __launch_bounds__(THREADS, GRADIENT_BLOCKS)
     first_weight_grad_kernel(const __grid_constant__ first_job job, float *partials)
 {
+    static_assert(2 * GRAD_TILE_BYTES >= column_sums<2 * WARP_STEPS>::shared_bytes(THREADS));
     if constexpr (HAS_MMA) {
-        __shared__ pack<float> shared[THREADS * GRADIENT_ROWS];
-        int lane = (int)(threadIdx.x % WARP), g = lane / 4;
-        int first_tap = (int)blockIdx.x % job.rounds * ROUND_TAPS;
-        int first_filter = (int)blockIdx.x / job.rounds * FILTERS;
-        int2 reach[STEPS];
-#pragma unroll
-        for (int s = 0; s < STEPS; s++)
-            reach[s] = job.phase.reach_of(first_tap + s * STEP_TAPS + g / 2);
+        extern __shared__ __align__(128) char first_shared[];
+        gradient_share share(job);
+        auto copy = [&](uint32_t stage, point corner) {
+            copy_grad_tile(stage, job, corner);
+            copy_patch(stage + GRAD_TILE_BYTES, job, corner);
+        };
         await_previous_kernel();
-
-        float sums[STEPS][4][4] = {};
-        strip_walk walk(job.strips);
-        gradient_strip next;
-        if (walk.at < walk.end) next.fetch(job, walk.at, reach, first_filter + 4 * g);
-        while (walk.at < walk.end) {
-            gradient_strip strip = next;
-            walk.at += walk.step;
-            if (walk.at < walk.end) next.fetch(job, walk.at, reach, first_filter + 4 * g);
-            if (W_AHEAD) {
-                prefetch_source(job, walk.at + W_AHEAD * walk.step);
-                point p = strip_point(job, walk.at + W_AHEAD * walk.step, lane % 16);
-                if (p.n < job.grad.n && p.x < job.grad.w && lane < 16)
-                    prefetch_to_l2(tensor_at<T>(job.grad, pixel_index(job.grad, p), first_filter));
-            }
-            strip.multiply<T>(sums);
-        }
-
-        column_sums<GRADIENT_ROWS> totals;
-#pragma unroll
-        for (int n = 0; n < GRADIENT_ROWS * PACK; n++) {
-            int row = n / PACK, k = n % PACK;
-            totals.rows[row].lane[k] = sums[row / 2][k % 4][row % 2 * 2 + k / 4];
-        }
-        const tensor &weights = job.weights;
-        float *own = partials + blockIdx.y * tensor_pixels(weights) * weights.stride;
-        totals.reduce(shared->lane, (int)threadIdx.x / WARP, WARPS, lane * PACK, WARP * PACK,
-                      [&](int row, int column, float total) {
-                          int owner = column / FILTERS, filter = first_filter + column % FILTERS;
-                          int tap = first_tap + row / 2 * STEP_TAPS + owner / 2;
-                          int channel = owner % 2 * 2 + row % 2;
-                          if (tap < job.phase.taps && channel < weights.w &&
-                              filter < weights.stride)
-                              own[(tap * weights.w + channel) * weights.stride + filter] = total;
-                      });
+        for_each_tile(
+            job, shared_address(first_shared), GRAD_TILE_BYTES + job.patch.bytes, copy, [] {},
+            [&](uint32_t stage, point) { share.add_tile<T>(job, stage, stage + GRAD_TILE_BYTES); });
+        share.publish(partials + blockIdx.y * tensor_pixels(job.weights) * job.weights.stride,
+                      reinterpret_cast<float *>(first_shared), job);
     }
 }
 
-/* As many as run at once, since each block stays until the work is done. */
-int part_count(const gpu_card &card, const first_job &job, int resident_blocks, int blocks_a_part)
+/* No more blocks than run at once. */
+launch_shape shape_of(const gpu_card &card, const op &o, const first_job &job, int most_resident,
+                      size_t shared_bytes)
 {
-    int parts = MAX(card.multiprocessors * resident_blocks / blocks_a_part, 1);
-    return MIN(parts, DIVIDE_UP(job.strips, WARPS));
+    int slices = DIVIDE_UP(job.weights.c, FILTERS), groups = conv_statistic_groups(o);
+    int blocks = card.multiprocessors * resident_blocks(card, most_resident, shared_bytes);
+    int parts = MIN(MAX(blocks / (slices * groups), 1), job.tile_count);
+    return {dim3(slices, parts, groups), THREADS, shared_bytes};
 }
 
 template <class T>
 void queue_forward(gpu_queue *q, const op &o, const first_job &job)
 {
-    int slices = DIVIDE_UP(o.out.c, FILTERS), groups = conv_statistic_groups(o);
-    int parts = part_count(q->card, job, FORWARD_BLOCKS, slices * groups);
-    size_t bytes = MAX(job.rounds * STEPS * sizeof(step_table), moment_sums::shared_bytes(THREADS));
+    size_t bytes = 2 * job.patch.bytes + job.patch.steps * STEP_DEPTH * sizeof(weight_line);
+    launch_shape shape =
+        shape_of(q->card, o, job, FORWARD_BLOCKS, MAX(bytes, moment_sums::shared_bytes(THREADS)));
     auto kernel =
         tensor_exists(o.stats) ? first_forward_kernel<T, true> : first_forward_kernel<T, false>;
-    with_conv_epilogue(q, o, parts, [&](const conv_epilogue &epilogue) {
-        queue_launch(q, "conv first", kernel, {dim3(slices, parts, groups), THREADS, bytes}, job,
-                     epilogue);
+    with_conv_epilogue(q, o, (int)shape.grid.y, [&](const conv_epilogue &epilogue) {
+        queue_launch(q, "conv first", kernel, shape, job, epilogue);
     });
 }
 
 template <class T>
 void queue_weight_grad(gpu_queue *q, const op &o, const first_job &job)
 {
-    int slices = DIVIDE_UP(o.out.c, FILTERS) * job.rounds;
-    int parts = part_count(q->card, job, GRADIENT_BLOCKS, slices);
+    launch_shape shape =
+        shape_of(q->card, o, job, GRADIENT_BLOCKS, 2 * (GRAD_TILE_BYTES + job.patch.bytes));
     size_t floats = tensor_pixels(o.out) * o.out.stride;
-    float *partials = queue_scratch<float>(q, parts * floats);
-    queue_launch(q, "conv first weight grad", first_weight_grad_kernel<T>,
-                 {dim3(slices, parts), THREADS}, job, partials);
-    gpu_add_partials(q, static_cast<float *>(o.out.data), partials, parts, floats);
+    float *partials = queue_scratch<float>(q, shape.grid.y * floats);
+    queue_launch(q, "conv first weight grad", first_weight_grad_kernel<T>, shape, job, partials);
+    gpu_add_partials(q, static_cast<float *>(o.out.data), partials, (int)shape.grid.y, floats);
+}
+
+bool axis_fits(window_axis axis)
+{
+    return axis.dilation == 1 && axis.size <= SIDE && axis.stride <= SIDE;
 }
 
 } // namespace
@@ -329,16 +361,18 @@ void queue_weight_grad(gpu_queue *q, const op &o, const first_job &job)
 bool conv_first_fits(const op &o)
 {
     const window &w = o.conv.window;
-    return o.kind != OP_CONV_DATA_GRAD && o.in.c <= NARROW_PACK && o.conv.groups == 1 &&
-           w.y.size * w.x.size <= MOST_TAPS;
+    if (o.kind == OP_CONV_DATA_GRAD || o.in.c > NARROW_PACK || o.conv.groups != 1) return false;
+    if (!axis_fits(w.y) || !axis_fits(w.x)) return false;
+    patch_layout patch(w);
+    return patch.bytes <= MOST_PATCH_BYTES && patch.steps <= WARPS * WARP_STEPS;
 }
 
 void conv_first(gpu_queue *q, const op &o)
 {
-    first_job job = {o.in, conv_shapes_of(o).weights, o.grad,
-                     kernel_phase(conv_phase_at(o, 0), STRIP)};
-    job.strips = job.phase.strips_in(o.in.n / conv_statistic_groups(o));
-    job.rounds = DIVIDE_UP(job.phase.taps, ROUND_TAPS);
+    first_job job = {o.in, conv_shapes_of(o).weights, o.grad, kernel_phase(conv_phase_at(o, 0), 1),
+                     patch_layout(o.conv.window)};
+    job.tiles = point_grid(DIVIDE_UP(job.phase.y.count, SIDE), DIVIDE_UP(job.phase.x.count, SIDE));
+    job.tile_count = job.tiles.count(o.in.n / conv_statistic_groups(o));
     with_16_bit_type(o.in.type, [&](auto element) {
         if (o.kind == OP_CONV)
             queue_forward<decltype(element)>(q, o, job);

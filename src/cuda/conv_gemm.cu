@@ -1,4 +1,5 @@
 /* Chooses the tile and the split of an implicit matrix product, and queues it. */
+#include "cuda/conv.cuh"
 #include "cuda/conv_gemm.cuh"
 
 #include <cmath>
@@ -6,19 +7,23 @@
 namespace
 {
 
-/* The cost model's constants, in clocks or in units of depth. */
-constexpr double TILE_OVERHEAD_DEPTH = 128; /* filling the pipeline and storing the results */
-constexpr double LONE_BLOCK_SLOWDOWN = 1.4; /* nothing hides its waits */
-constexpr double LAUNCH_CLOCKS = 4000;
-constexpr double BYTES_PER_CLOCK = 20;    /* between L2 and one multiprocessor */
-constexpr int MOST_BLOCKS_WHEN_SPLIT = 6; /* for each multiprocessor */
+/* The cost model's constants, fitted to an H100. */
+constexpr double OVERHEAD_DEPTH = 96; /* filling the pipeline and storing the results */
+constexpr double STEP_CLOCKS = 30;
+constexpr double PANEL_BYTES_PER_CLOCK = 61;
+constexpr double WAVE_OVERHEAD_BLOCKS =
+    0.6; /* the fewer blocks at once, the less hides their waits */
+constexpr double LAUNCH_CLOCKS = 5000;
+constexpr double SPLIT_BYTES_PER_CLOCK = 16; /* for each multiprocessor */
+constexpr int MOST_BLOCKS_WHEN_SPLIT = 6;    /* for each multiprocessor */
 
 constexpr int FINISH_THREADS = 128;
 
 struct gemm_size {
     size_t rows, depth;
     int columns;
-    int products;  /* of this size: groups, phases and statistic groups */
+    int products; /* of this size: groups, phases and statistic groups */
+    size_t element_bytes;
     size_t floats; /* of all the results */
 };
 
@@ -32,30 +37,34 @@ size_t tile_count(const gemm_size &size, const gemm_tile &tile)
     return DIVIDE_UP(size.rows, tile.rows) * DIVIDE_UP(size.columns, tile.columns) * size.products;
 }
 
-double estimate_clocks(const gpu_card &card, const gemm_size &size, gemm_plan plan)
+double estimate_clocks(const gpu_card &card, const gemm_family &family, const gemm_size &size,
+                       gemm_plan plan)
 {
     const gemm_tile &tile = *plan.tile;
-    size_t blocks_each = DIVIDE_UP(tile_count(size, tile) * plan.splits, card.multiprocessors);
-    size_t steps = DIVIDE_UP(DIVIDE_UP(size.depth, tile.depth), plan.splits);
-    double depth = (double)(steps * tile.depth) + TILE_OVERHEAD_DEPTH;
-    double clocks = fmax((double)blocks_each, LONE_BLOCK_SLOWDOWN) * depth * tile.rows *
-                    tile.columns / tile.speed;
+    double depth_clocks =
+        (double)(tile.rows * tile.columns) / family.products_per_clock +
+        (double)((tile.rows + tile.columns) * size.element_bytes) / PANEL_BYTES_PER_CLOCK;
+    double steps = ceil((double)size.depth / (tile.depth * plan.splits));
+    double block_clocks =
+        (steps * tile.depth + OVERHEAD_DEPTH) * depth_clocks + steps * STEP_CLOCKS;
+    double blocks = ceil((double)(tile_count(size, tile) * plan.splits) / card.multiprocessors);
+    double waves = ceil(blocks / resident_blocks(card, tile.most_resident, tile.shared_bytes));
+    double clocks = (blocks + waves * WAVE_OVERHEAD_BLOCKS) * block_clocks;
     if (plan.splits == 1) return clocks;
     double bytes = 2.0 * sizeof(float) * (double)size.floats * plan.splits;
-    return clocks + LAUNCH_CLOCKS + bytes / (BYTES_PER_CLOCK * card.multiprocessors);
+    return clocks + LAUNCH_CLOCKS + bytes / (SPLIT_BYTES_PER_CLOCK * card.multiprocessors);
 }
 
-gemm_plan choose_plan(const gpu_card &card, const gemm_size &size, const gemm_tile *tiles,
-                      int count)
+gemm_plan choose_plan(const gpu_card &card, const gemm_family &family, const gemm_size &size)
 {
-    gemm_plan best = {tiles, 1};
+    gemm_plan best = {family.tiles, 1};
     double least = INFINITY;
-    for (const gemm_tile *tile = tiles; tile < tiles + count; tile++) {
+    for (const gemm_tile *tile = family.tiles; tile < family.tiles + family.tile_count; tile++) {
         size_t room =
             (size_t)MOST_BLOCKS_WHEN_SPLIT * card.multiprocessors / tile_count(size, *tile);
         int most = (int)MAX(MIN(room, size.depth / tile->depth), 1);
         for (int splits = 1; splits <= most; splits++) {
-            double clocks = estimate_clocks(card, size, {tile, splits});
+            double clocks = estimate_clocks(card, family, size, {tile, splits});
             if (clocks >= least) continue;
             least = clocks;
             best = {tile, splits};
@@ -82,11 +91,14 @@ gemm_size size_of(const op &o, const gemm_job &job)
 {
     const tensor &weights = conv_shapes_of(o).weights;
     int phases = conv_phase_count(o);
-    size_t pixels = kernel_phase(conv_phase_at(o, 0), 1).strips_in(job.images);
+    size_t pixels = kernel_phase(conv_phase_at(o, 0), 1).strips.count(job.images);
     size_t window = (size_t)weights.n * weights.h * job.tap_packs.value * PACK / phases;
     bool by_pixel = o.kind != OP_CONV_WEIGHT_GRAD;
-    return {by_pixel ? pixels : window, by_pixel ? window : pixels, job.columns,
+    return {by_pixel ? pixels : window,
+            by_pixel ? window : pixels,
+            job.columns,
             o.conv.groups * phases * conv_statistic_groups(o),
+            dtype_size(job.source.type),
             tensor_pixels(o.out) * tensor_lanes(o.out)};
 }
 
@@ -124,11 +136,11 @@ void finish_splits(gpu_queue *q, const op &o, const float *results, int splits, 
 
 } // namespace
 
-void conv_gemm(gpu_queue *q, const op &o, const gemm_tile *tiles, int tile_count)
+void conv_gemm(gpu_queue *q, const op &o, const gemm_family &family)
 {
     gemm_job job = job_of(o);
     gemm_size size = size_of(o, job);
-    gemm_plan plan = choose_plan(q->card, size, tiles, tile_count);
+    gemm_plan plan = choose_plan(q->card, family, size);
     const gemm_tile &tile = *plan.tile;
     int row_tiles = (int)DIVIDE_UP(size.rows, tile.rows);
     job.column_tiles = divisor(DIVIDE_UP(size.columns, tile.columns));

@@ -30,11 +30,16 @@ struct gemm_job {
 struct gemm_tile {
     const char *name;
     int rows, columns, depth; /* of one step */
-    int threads;
+    int threads, most_resident;
     size_t shared_bytes;
-    float speed; /* multiply-adds that a busy multiprocessor does in a clock */
     void (*forward)(gemm_job), (*data_grad)(gemm_job), (*weight_grad)(gemm_job);
 };
 
-/* Does the op with whichever of the tiles suits it best. */
-void conv_gemm(gpu_queue *q, const op &o, const gemm_tile *tiles, int tile_count);
+struct gemm_family {
+    const gemm_tile *tiles;
+    int tile_count;
+    int products_per_clock; /* the peak of one multiprocessor */
+};
+
+/* Does the op with whichever of the family's tiles suits it best. */
+void conv_gemm(gpu_queue *q, const op &o, const gemm_family &family);

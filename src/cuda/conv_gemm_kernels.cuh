@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(Engine::THREADS, Engine::RESIDENT_BLOCKS)
         int group = peel(row_tile, job.groups);
         const kernel_phase &phase =
             job.phases.items[BACKWARD ? peel(row_tile, job.phases.count) : 0];
-        int rows = phase.strips_in(job.images), rows_before = (int)blockIdx.z * rows;
+        int rows = phase.strips.count(job.images), rows_before = (int)blockIdx.z * rows;
         tile_site site = {job,
                           phase,
                           group,
@@ -172,13 +172,13 @@ __global__ void __launch_bounds__(Engine::THREADS, Engine::RESIDENT_BLOCKS)
 
         await_previous_kernel();
         Engine engine;
-        engine.multiply(gemm_shared, a, b, own_steps<Engine>(phase.strips_in(job.images)));
+        engine.multiply(gemm_shared, a, b, own_steps<Engine>(phase.strips.count(job.images)));
         store_weight_grads(engine, gemm_shared, site);
     }
 }
 
 template <class Engine>
-constexpr gemm_tile gemm_tile_of(const char *name, float speed)
+constexpr gemm_tile gemm_tile_of(const char *name)
 {
     static_assert(Engine::SHARED_BYTES >= moment_sums::shared_bytes(Engine::THREADS));
     return {name,
@@ -186,8 +186,8 @@ constexpr gemm_tile gemm_tile_of(const char *name, float speed)
             Engine::COLUMNS,
             Engine::DEPTH,
             Engine::THREADS,
+            Engine::RESIDENT_BLOCKS,
             Engine::SHARED_BYTES,
-            speed,
             gemm_pixels_kernel<Engine, false>,
             gemm_pixels_kernel<Engine, true>,
             gemm_weight_grad_kernel<Engine>};

@@ -151,7 +151,7 @@ struct filter_columns : panel<Engine::COLUMNS, Engine::DEPTH, Engine::THREADS, f
         for (int i = 0; i < self::OWN_LINES; i++) {
             int index = step * self::LINES + self::line(i);
             int row = OF_WEIGHTS ? site.weight_row(index) : index;
-            bool exists = OF_WEIGHTS ? row >= 0 : row < site.phase.strips_in(job.images);
+            bool exists = OF_WEIGHTS ? row >= 0 : row < site.phase.strips.count(job.images);
 #pragma unroll
             for (int j = 0; j < self::OWN_PACKS; j++) {
                 int offset = j * self::ACROSS * PACK;

@@ -9,7 +9,7 @@
 namespace
 {
 
-constexpr int STEP_DEPTH = 16;
+constexpr int STEP_DEPTH = 16, PRODUCTS_PER_CLOCK = 128;
 
 /* A line holds the first halves of all its packs and then the second halves, so that neighbouring
  * threads read neighbouring banks. */
@@ -76,7 +76,7 @@ struct fma_engine {
     using element = T;
     static constexpr bool AVAILABLE = true;
     static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = STEP_DEPTH;
-    static constexpr int THREADS = ROWS / PACK * (COLUMNS / PACK), RESIDENT_BLOCKS = 2;
+    static constexpr int THREADS = ROWS / PACK * (COLUMNS / PACK), RESIDENT_BLOCKS = 384 / THREADS;
     static constexpr int BATCH = 2, BATCHES = PACK / BATCH;
 
     struct buffer {
@@ -142,8 +142,8 @@ struct fma_engine {
 
 template <class T>
 constexpr gemm_tile TILES[] = {
-    gemm_tile_of<fma_engine<T, 128, 64>>("conv general 128x64", 85),
-    gemm_tile_of<fma_engine<T, 128, 32>>("conv general 128x32", 70),
+    gemm_tile_of<fma_engine<T, 128, 64>>("conv general 128x64"),
+    gemm_tile_of<fma_engine<T, 128, 32>>("conv general 128x32"),
 };
 
 } // namespace
@@ -152,6 +152,6 @@ void conv_general(gpu_queue *q, const op &o)
 {
     with_element_type(conv_source(o).type, [&](auto element) {
         using T = decltype(element);
-        conv_gemm(q, o, TILES<T>, COUNT_OF(TILES<T>));
+        conv_gemm(q, o, {TILES<T>, COUNT_OF(TILES<T>), PRODUCTS_PER_CLOCK});
     });
 }

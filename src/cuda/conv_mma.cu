@@ -11,26 +11,18 @@
 namespace
 {
 
-constexpr int WARP = 32;
 constexpr int SIDE = 16; /* of the square that one ldmatrix reads */
 
-/* One operand's panel in a stage. Packs are permuted within a line, so that the same pack of eight
- * successive lines falls on eight different sets of banks. */
-template <class Operand, int WARP_WIDTH, bool IS_LEFT, bool KEEP_IN_L1>
+/* One operand's panel in a stage. */
+template <class Operand, int WARP_WIDTH, bool IS_LEFT>
 struct staged_panel {
     static constexpr int LINE_BYTES = Operand::PACKS * 16;
     static constexpr int SQUARES = WARP_WIDTH / SIDE;
-    static_assert(Operand::PACKS == 4 || Operand::PACKS % 8 == 0);
     static_assert(Operand::DOWN % 8 == 0 && (SQUARES & (SQUARES - 1)) == 0);
 
     const Operand &operand;
     uint32_t write_at, read_at;
     uint32_t fragments[2][SQUARES][4];
-
-    static __device__ uint32_t offset(uint32_t line, uint32_t pack)
-    {
-        return line * LINE_BYTES + (pack ^ (Operand::PACKS == 4 ? line / 2 % 4 : line % 8)) * 16;
-    }
 
     /* The warp's share of the tile begins at row or column `first`. */
     __device__ staged_panel(const Operand &source, uint32_t first) : operand(source)
@@ -38,9 +30,10 @@ struct staged_panel {
         uint32_t lane = threadIdx.x % WARP;
         uint32_t wide_half = IS_LEFT ? lane / 8 % 2 : lane / 16;
         uint32_t deep_half = IS_LEFT ? lane / 16 : lane / 8 % 2;
-        write_at = offset(Operand::line(0), Operand::pack_in_line(0));
-        read_at = Operand::ALONG_DEPTH ? offset(first + wide_half * 8 + lane % 8, deep_half)
-                                       : offset(deep_half * 8 + lane % 8, first / PACK + wide_half);
+        uint32_t line = (Operand::ALONG_DEPTH ? first + wide_half * 8 : deep_half * 8) + lane % 8;
+        uint32_t pack = Operand::ALONG_DEPTH ? deep_half : first / PACK + wide_half;
+        read_at = swizzled<Operand::PACKS>(line, pack);
+        write_at = swizzled<Operand::PACKS>(Operand::line(0), Operand::pack_in_line(0));
     }
 
     __device__ void fill(uint32_t base, int step) const
@@ -48,7 +41,7 @@ struct staged_panel {
         operand.gather(step, [&](int i, int j, const void *from, bool exists) {
             uint32_t to =
                 base + write_at + i * Operand::DOWN * LINE_BYTES + j * Operand::ACROSS * 16;
-            copy_async<KEEP_IN_L1>(to, from, exists);
+            copy_async<16>(to, from, exists);
         });
     }
 
@@ -66,7 +59,7 @@ struct staged_panel {
 };
 
 template <class T, int TILE_ROWS, int TILE_COLUMNS, int STEP_DEPTH, int WARP_ROWS, int WARP_COLUMNS,
-          int STAGES, int RESIDENT, bool CA = false>
+          int STAGES, int RESIDENT>
 struct mma_engine {
     using element = T;
     static constexpr bool AVAILABLE = HAS_MMA;
@@ -124,15 +117,15 @@ struct mma_engine {
 #pragma unroll
         for (int n = 0; n < BATCHES * WARP_PACKS; n++) {
             int i = n / WARP_PACKS, j = i % 2 ? WARP_PACKS - 1 - n % WARP_PACKS : n % WARP_PACKS;
-            mma_16x8x16<T>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+            mma_column<T>(sums[i], a[i], b, j);
         }
     }
 
     template <class A, class B>
     __device__ void multiply(char *shared, const A &left, const B &right, step_range steps)
     {
-        staged_panel<A, WARP_ROWS, true, CA> a(left, warp_down() * WARP_ROWS);
-        staged_panel<B, WARP_COLUMNS, false, false> b(right, warp_across() * WARP_COLUMNS);
+        staged_panel<A, WARP_ROWS, true> a(left, warp_down() * WARP_ROWS);
+        staged_panel<B, WARP_COLUMNS, false> b(right, warp_across() * WARP_COLUMNS);
         auto fill = [&](uint32_t stage, int step) {
             if (step < steps.end) {
                 a.fill(stage, step);
@@ -145,7 +138,7 @@ struct mma_engine {
             b.read(stage + LEFT_BYTES, slice);
         };
 
-        uint32_t ring = (uint32_t)__cvta_generic_to_shared(shared), stage = ring;
+        uint32_t ring = shared_address(shared), stage = ring;
 #pragma unroll 1
         for (int i = 0; i < STAGES; i++) fill(ring + i * STAGE_BYTES, steps.first + i);
         copies_await<STAGES - 1>();
@@ -164,15 +157,8 @@ struct mma_engine {
             uint32_t spent = stage;
             stage = stage == ring + (STAGES - 1) * STAGE_BYTES ? ring : stage + STAGE_BYTES;
             read(stage, 0);
-#if SPREAD
-            a.fill(spent, step + STAGES < steps.end ? step + STAGES : 1 << 20);
-            b.fill(spent + LEFT_BYTES, step + STAGES < steps.end ? step + STAGES : 1 << 20);
-            copies_commit();
-            add_products(a.fragments[1], b.fragments[1]);
-#else
             add_products(a.fragments[1], b.fragments[1]);
             fill(spent, step + STAGES);
-#endif
         }
         copies_await<0>();
         __syncthreads();
@@ -208,24 +194,28 @@ struct mma_engine {
     }
 };
 
-#ifndef TUNING_TILES
 template <class T>
 constexpr gemm_tile TILES[] = {
-    gemm_tile_of<mma_engine<T, 128, 128, 32, 64, 64, 4, 2>>("conv mma 128x128", 900),
-    gemm_tile_of<mma_engine<T, 128, 64, 32, 64, 32, 4, 3>>("conv mma 128x64", 650),
-    gemm_tile_of<mma_engine<T, 128, 32, 32, 32, 32, 4, 4>>("conv mma 128x32", 400),
-    gemm_tile_of<mma_engine<T, 64, 64, 64, 32, 32, 3, 4>>("conv mma 64x64", 480),
+    gemm_tile_of<mma_engine<T, 128, 128, 64, 64, 64, 3, 2>>("conv mma 128x128x64"),
+    gemm_tile_of<mma_engine<T, 128, 128, 32, 64, 64, 3, 2>>("conv mma 128x128x32"),
+    gemm_tile_of<mma_engine<T, 256, 64, 32, 64, 64, 3, 2>>("conv mma 256x64x32"),
+    gemm_tile_of<mma_engine<T, 128, 64, 64, 64, 32, 3, 3>>("conv mma 128x64x64"),
+    gemm_tile_of<mma_engine<T, 128, 32, 32, 32, 32, 4, 4>>("conv mma 128x32x32"),
+    gemm_tile_of<mma_engine<T, 64, 64, 64, 32, 32, 3, 4>>("conv mma 64x64x64"),
 };
-#endif
+
+/* With fp32 sums. */
+int products_per_clock(const gpu_card &card)
+{
+    return card.capability == 90 ? 2048 : card.capability == 80 ? 1024 : 256;
+}
 
 } // namespace
 
-#ifndef TUNING_TILES
 void conv_mma(gpu_queue *q, const op &o)
 {
     with_16_bit_type(conv_source(o).type, [&](auto element) {
         using T = decltype(element);
-        conv_gemm(q, o, TILES<T>, COUNT_OF(TILES<T>));
+        conv_gemm(q, o, {TILES<T>, COUNT_OF(TILES<T>), products_per_clock(q->card)});
     });
 }
-#endif

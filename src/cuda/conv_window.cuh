@@ -21,6 +21,10 @@ struct point_grid {
     point_grid(int height, int width) : h(height), w(width)
     {
     }
+    __host__ __device__ int count(int images) const
+    {
+        return images * (int)(h.value * w.value);
+    }
     __device__ point at(uint32_t index) const
     {
         uint32_t row = w.quotient(index), n = h.quotient(row);
@@ -46,23 +50,31 @@ __device__ __forceinline__ int pixel_index(const tensor &t, point p)
     return (p.n * t.h + p.y) * t.w + p.x;
 }
 
-/* `pixels` may be negative. A pitch in bytes makes this one instruction. */
+/* `pixels` may be negative. Left to itself, the compiler takes four instructions over this. */
 template <class T>
-__device__ __forceinline__ const T *pixels_after(const T *first, int pixels, int stride)
+__device__ __forceinline__ T *pixels_after(T *first, int pixels, int stride)
 {
-    int pitch = stride * (int)sizeof(T);
-    return reinterpret_cast<const T *>(reinterpret_cast<const char *>(first) +
-                                       (ptrdiff_t)pixels * pitch);
+    T *address;
+    asm("mad.wide.s32 %0, %1, %2, %3;"
+        : "=l"(address)
+        : "r"(pixels), "r"(stride * (int)sizeof(T)), "l"(first));
+    __builtin_assume(__isGlobal(address));
+    return address;
 }
 
+/* Unlike a branch, a predicate leaves a thread's loads free to overlap. */
 template <class T>
 __device__ __forceinline__ pack<T> pack_fetch_or_zero(const T *from, bool exists)
 {
-    pack<T> raw;
+    pack<T> raw = {};
 #pragma unroll
-    for (int i = 0; i < (int)sizeof raw / 16; i++)
-        reinterpret_cast<uint4 *>(&raw)[i] =
-            exists ? reinterpret_cast<const uint4 *>(from)[i] : uint4{};
+    for (int i = 0; i < (int)sizeof raw / 16; i++) {
+        uint4 &v = reinterpret_cast<uint4 *>(&raw)[i];
+        asm volatile("{ .reg .pred exists; setp.ne.u32 exists, %5, 0;"
+                     "@exists ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+                     : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+                     : "l"(reinterpret_cast<const uint4 *>(from) + i), "r"((uint32_t)exists));
+    }
     return raw;
 }
 
@@ -81,10 +93,6 @@ struct kernel_phase : conv_phase {
         : conv_phase(phase), strips(y.count, DIVIDE_UP(x.count, strip)),
           taps_across(MAX(x.taps, 1)), taps(y.taps * x.taps)
     {
-    }
-    __host__ __device__ int strips_in(int images) const
-    {
-        return images * (int)(strips.h.value * strips.w.value);
     }
     /* What the first tap of a result reads. */
     __device__ point source_of(point p) const
