@@ -100,7 +100,8 @@ static void cut_for_threads(sweep *s, cpu_queue *q)
 {
     size_t positions = (size_t)s->source->n * s->y.count * s->x.count;
     size_t tasks = (size_t)q->threads * TASKS_PER_THREAD;
-    size_t block = MAX(positions / tasks, MIN(2 * positions * s->panels / tasks, BLOCK_SHORT));
+    size_t one_each = DIVIDE_UP(positions * s->panels, (size_t)q->threads);
+    size_t block = MAX(positions / tasks, MIN(one_each, BLOCK_SHORT));
     block = MIN(MAX(block, PRODUCT_ROWS), BLOCK_LONG);
     int splits = (int)DIVIDE_UP(tasks, DIVIDE_UP(positions, block));
     sweep_cut(s, q, (int)block, DIVIDE_UP(s->panels, splits));
