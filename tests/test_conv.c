@@ -28,8 +28,20 @@ static const layer_shape large_layers[] = {
 };
 /* clang-format on */
 
+/* racecheck runs kernels some thousand times slower. */
+static layer_shape shrunk(layer_shape l)
+{
+    l.n = MIN(l.n, 2);
+    l.h = MIN(l.h, 9);
+    l.w = MIN(l.w, 13);
+    if (l.groups == 1) l.inputs = MIN(l.inputs, 128);
+    if (l.groups == 1) l.filters = MIN(l.filters, 128);
+    return l;
+}
+
 static void build_layer(trial *t, int number, layer_shape l)
 {
+    if (test_get_options()->quick) l = shrunk(l);
     window_axis axis = {l.size, l.stride, 1, l.size / 2};
     conv_shape shape = {l.n, l.h, l.w, l.inputs, l.filters, {{axis, axis}, l.groups}};
     build_conv_of(t, number, shape, test_device());

@@ -114,6 +114,7 @@ DEVICE_TEST(a_program_equals_its_ops_run_one_at_a_time, EVERY_DEVICE)
         }
         const float *start = random_floats((size_t)MAPS * MAP_FLOATS, (uint64_t)number);
         const float *apart = run_in_programs_of(1, ops, maps, start);
-        assert_int_equal(memcmp(run_in_programs_of(OPS, ops, maps, start), apart, MAPS_BYTES), 0);
+        const void *together = run_in_programs_of(OPS, ops, maps, start);
+        assert_int_equal(memcmp(together, (const void *)apart, MAPS_BYTES), 0);
     }
 }

@@ -4,6 +4,7 @@
 #include "base/common.h"
 
 /* Member i % team_size() takes item i, so it meets its own items again in a later loop. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here */
 #define TEAM_FOR(i, count) for (int i = team_member(); (i) < (count); (i) += team_size())
 
 MATH_FN int team_size(void)

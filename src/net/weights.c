@@ -221,6 +221,7 @@ static bool load_array(float *values, const stored_array *array, float *stored,
         move_kernel(row_of(values, p, 0), stored, p->shape,
                     p->transposed || (p->connected && file->connected_transposed), true);
     else
+        /* NOLINTNEXTLINE(*NonNull*): the analyser cannot see that error_set() is false */
         memcpy(row_of(values, p, array->row), stored, array->floats * sizeof(float));
     if (p->kind == PARAM_NORM && array->row == NORM_MEAN)
         fill_row(values, p, NORM_AGE, NORM_SETTLED_AGE);

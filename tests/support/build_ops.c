@@ -7,6 +7,7 @@ static tensor random_shape(trial *t, int number)
     int n = trial_between(t, 1, 4);
     int h = trial_between(t, 1, 3 + number / 4), w = trial_between(t, 1, 5 + number / 3);
     int c = TRIAL_PICK(t, 1, 3, 5, 8, 13, 16, 24, 33, 64);
+    if (test_get_options()->quick) return trial_dense(t->type, n, h, w, c);
     if (number % 12 == 10) return trial_dense(t->type, n, 3, 5, TRIAL_PICK(t, 255, 520, 2056));
     if (number % 12 == 11) return trial_dense(t->type, n, 52, 38, TRIAL_PICK(t, 3, 16, 24));
     return trial_dense(t->type, n, h, w, c);
