@@ -134,6 +134,7 @@ static const fault faults[] = {
     {"learning_rate", "learning_rat", {"learning_rate"}},
     {"activation=leaky", "activation=leakey", {"leaky"}},
     {"[upsample]", "[upsampel]", {"[upsample]"}},
+    {"[upsample]", "[lstm]", {"not a supported layer", "maxpool"}},
     {"filters=21", "filters=255", {"filters=21"}},
     {"width=64", "width=80", {"64", "96"}},
     {"layers=-1,0", "layers=-1,61", {"61", "0 to 5"}},

@@ -127,7 +127,7 @@ static void compare_weights(const net *n, floats start)
 {
     net *after = network_load(n->device, n->path, case_file("after.weights"));
     floats ours = network_weights(n), expected = network_weights(after);
-    assert_int_equal(n->seen, after->seen);
+    require("the count of images seen", fabs((double)n->seen - (double)after->seen), 0);
     if (test_type() == DTYPE_F32)
         require("after.weights", floats_largest_difference(ours, expected), 2e-5);
     else

@@ -106,6 +106,7 @@ static void print_table(const evaluation *e, const score *scores, int count)
         printf("%5d %6" PRId64, c, scores->classes[c].truths);
         for (int r = 0; r < count; r++) printf("  %6.4f", scores[r].classes[c].average_precision);
         printf("  ");
+        /* NOLINTNEXTLINE(*NullDereference): the analyser cannot see that error_set() is false */
         cli_print_text(stdout, e->names[c]);
         putchar('\n');
     }

@@ -39,7 +39,8 @@ static const layer_type *find_type(const cfg_section *section, error *err)
         if (text_distance(name, type->name) < text_distance(name, nearest)) nearest = type->name;
     }
     cfg_fail(err, section, NULL, "is not a supported layer\n  fix: ");
-    if (text_distance(name, nearest) <= TEXT_NEAR_MISS)
+    int edits = text_distance(name, nearest);
+    if (edits <= TEXT_NEAR_MISS && 2 * edits < (int)strlen(name)) /* [lstm] is no slip for [sam] */
         error_append(err, "write [%s]", nearest);
     else
         for (int i = 0; layer_types[i]; i++)
