@@ -7,12 +7,23 @@
         trials_run(kind, count, builder);                                                          \
     }
 
+/* The lowest tier does without tensor cores here too. */
+#define CORRELATION_TEST(name, kind)                                                               \
+    DEVICE_TEST(name, EVERY_TIER)                                                                  \
+    {                                                                                              \
+        trials_run(kind, 60, build_correlate);                                                     \
+    }
+
 OP_TEST(moments, OP_MOMENTS, 24, build_moments)
 OP_TEST(rolling_stats, OP_ROLLING_STATS, 12, build_rolling_stats)
 OP_TEST(activate, OP_ACTIVATE, 3 * ACTIVATION_COUNT + 12, build_activate)
 OP_TEST(activate_grad, OP_ACTIVATE_GRAD, 3 * ACTIVATION_COUNT + 24, build_activate)
 OP_TEST(pool, OP_POOL, 96, build_pool)
 OP_TEST(pool_grad, OP_POOL_GRAD, 96, build_pool)
+CORRELATION_TEST(correlate, OP_CORRELATE)
+CORRELATION_TEST(correlate_first_grad, OP_CORRELATE_FIRST_GRAD)
+CORRELATION_TEST(correlate_second_grad, OP_CORRELATE_SECOND_GRAD)
+CORRELATION_TEST(correlate_coords_grad, OP_CORRELATE_COORDS_GRAD)
 OP_TEST(copy, OP_COPY, 36, build_copy)
 OP_TEST(multiply, OP_MULTIPLY, 24, build_multiply)
 OP_TEST(multiply_grad, OP_MULTIPLY_GRAD, 24, build_multiply)

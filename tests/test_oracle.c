@@ -133,6 +133,22 @@ static void by_input_and_parameters(trial *t, op *forward, op *backward)
     compare(t, forward, parameters, backward, &backward->param_grad);
 }
 
+static void by_second_map(trial *t, op *forward, op *backward)
+{
+    const correlation_settings *s = &backward->correlation;
+    for (int level = 0; level < s->levels; level++)
+        forward->pyramid[level] = with_zeros(backward->out);
+    compare(t, forward, &forward->pyramid[s->level], backward, &backward->out);
+}
+
+/* The output has a kink at each whole position. */
+static void by_coords(trial *t, op *forward, op *backward)
+{
+    for (size_t i = 0; i < element_count(&forward->coords); i++)
+        numbers(&forward->coords)[i] += 1e-3;
+    compare(t, forward, &forward->coords, backward, &backward->out);
+}
+
 static void build_conv(trial *t, int number)
 {
     build_conv_of(t, number, odd_conv_shape(t, number), NULL);
@@ -149,6 +165,12 @@ GRADIENT_TEST(weight_grad, OP_CONV, OP_CONV_WEIGHT_GRAD, CASES, build_conv, by_w
 GRADIENT_TEST(activate_grad, OP_ACTIVATE, OP_ACTIVATE_GRAD, 3 * ACTIVATION_COUNT, build_activate,
               by_input_and_parameters)
 GRADIENT_TEST(pool_grad, OP_POOL, OP_POOL_GRAD, CASES, build_pool, by_pool_input)
+GRADIENT_TEST(correlate_first_grad, OP_CORRELATE, OP_CORRELATE_FIRST_GRAD, CASES, build_correlate,
+              by_input)
+GRADIENT_TEST(correlate_second_grad, OP_CORRELATE, OP_CORRELATE_SECOND_GRAD, CASES, build_correlate,
+              by_second_map)
+GRADIENT_TEST(correlate_coords_grad, OP_CORRELATE, OP_CORRELATE_COORDS_GRAD, CASES, build_correlate,
+              by_coords)
 GRADIENT_TEST(multiply_grad, OP_MULTIPLY, OP_MULTIPLY_GRAD, CASES, build_multiply, by_other)
 GRADIENT_TEST(share_grad, OP_SHARE, OP_SHARE_GRAD, CASES, build_share, by_input)
 GRADIENT_TEST(softmax_grad, OP_SOFTMAX, OP_SOFTMAX_GRAD, CASES, build_softmax, by_input)

@@ -32,6 +32,10 @@ static void dispatch(cpu_queue *q, const op *o)
     case OP_ACTIVATE_GRAD: q->kernels->activate_grad(q, o); break;
     case OP_POOL: q->kernels->pool(q, o); break;
     case OP_POOL_GRAD: q->kernels->pool_grad(q, o); break;
+    case OP_CORRELATE:
+    case OP_CORRELATE_FIRST_GRAD:
+    case OP_CORRELATE_SECOND_GRAD:
+    case OP_CORRELATE_COORDS_GRAD: q->kernels->correlate(q, o); break;
     case OP_COPY: q->kernels->copy(q, o); break;
     case OP_UPDATE: q->kernels->update(q, o); break;
     case OP_SAMPLE: q->kernels->sample(q, o); break;

@@ -45,7 +45,8 @@ struct cpu_kernels {
     void (*copy_rows)(float *to, size_t to_pitch, const float *from, size_t from_pitch, int rows,
                       int count);
 
-    cpu_op *moments, *activate, *activate_grad, *pool, *pool_grad, *copy, *update, *sample;
+    cpu_op *moments, *activate, *activate_grad, *pool, *pool_grad, *correlate, *copy, *update,
+        *sample;
 };
 
 extern const cpu_kernels cpu_baseline_kernels;

@@ -12,6 +12,10 @@ void gpu_op(gpu_queue *q, const op &o)
     case OP_ACTIVATE_GRAD: gpu_activate_grad(q, o); break;
     case OP_POOL:
     case OP_POOL_GRAD: gpu_pool(q, o); break;
+    case OP_CORRELATE:
+    case OP_CORRELATE_COORDS_GRAD: gpu_correlate(q, o); break;
+    case OP_CORRELATE_FIRST_GRAD: gpu_correlate_first_grad(q, o); break;
+    case OP_CORRELATE_SECOND_GRAD: gpu_correlate_second_grad(q, o); break;
     case OP_COPY:
         if (!gpu_copy_packs(q, o)) gpu_portable(q, o);
         break;

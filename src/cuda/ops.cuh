@@ -36,6 +36,11 @@ void gpu_update(gpu_queue *q, const op &o);
 void gpu_pool(gpu_queue *q, const op &o);
 void gpu_pool_tiles(gpu_queue *q, const op &o);
 
+/* OP_CORRELATE and the gradient of its coordinates; then those of its two maps. */
+void gpu_correlate(gpu_queue *q, const op &o);
+void gpu_correlate_first_grad(gpu_queue *q, const op &o);
+void gpu_correlate_second_grad(gpu_queue *q, const op &o);
+
 /* Returns false, having queued nothing, unless the op moves whole packs. */
 bool gpu_copy_packs(gpu_queue *q, const op &o);
 

@@ -55,6 +55,25 @@ static void pool_backward(gradients *all, const op *o, tensor dy)
     gradient_add_op(all, o->in, back);
 }
 
+static void correlate_backward(gradients *all, const op *o, tensor dy)
+{
+    op back = {OP_CORRELATE_FIRST_GRAD, .grad = dy, .coords = o->coords,
+               .correlation = o->correlation};
+    op second = back;
+    memcpy(back.pyramid, o->pyramid, sizeof back.pyramid);
+    gradient_add_op(all, o->in, back);
+
+    back.kind = OP_CORRELATE_COORDS_GRAD;
+    back.in = second.in = o->in;
+    if (o->correlation.coords_gradient) gradient_add_op(all, o->coords, back);
+
+    second.kind = OP_CORRELATE_SECOND_GRAD;
+    for (int level = 0; level < o->correlation.levels; level++) {
+        second.correlation.level = level;
+        gradient_add_op(all, o->pyramid[level], second);
+    }
+}
+
 static void copy_backward(gradients *all, const op *o, tensor dy)
 {
     copy_settings reverse = {.from = o->copy.to, .to = o->copy.from, .count = o->copy.count};
@@ -89,6 +108,7 @@ static void op_backward(gradients *all, const op *o, int index, tensor dy)
     case OP_POOL_GRAD:
         gradient_add_op(all, o->grad, (op){OP_POOL, .in = dy, .pool = o->pool});
         break;
+    case OP_CORRELATE: correlate_backward(all, o, dy); break;
     case OP_COPY: copy_backward(all, o, dy); break;
     case OP_GATHER: gather_backward(all, o, dy); break;
     case OP_AFFINE:

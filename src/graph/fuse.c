@@ -77,6 +77,11 @@ static bool is_bare_conv(const op *o)
            !tensor_exists(o->stats) && !tensor_exists(o->addend);
 }
 
+static bool is_bare_correlation(const op *o)
+{
+    return o->kind == OP_CORRELATE && o->activation == ACTIVATION_LINEAR;
+}
+
 static void absorb_moments(op *writer, op *moments)
 {
     if (!is_bare_conv(writer)) return;
@@ -100,8 +105,9 @@ static void fold_norm(graph *g, op *conv, tensor stats)
 
 static bool absorb_activation(graph *g, op *writer, const op *activate)
 {
-    if (!is_bare_conv(writer)) return false;
     bool normalised = tensor_exists(activate->stats);
+    bool shifts = normalised || tensor_exists(activate->bias);
+    if (!is_bare_conv(writer) && (shifts || !is_bare_correlation(writer))) return false;
     bool trained = g->training && activate->layer >= g->first_trained_layer;
     /* The backward pass needs the value from before the activation. */
     if (trained && (normalised || activate->activation != ACTIVATION_LINEAR)) return false;

@@ -135,6 +135,10 @@ tensor graph_round(graph *g, tensor in);
 tensor graph_widen(graph *g, tensor in);
 tensor graph_exact(const graph *g, tensor t);
 
+/* OP_CORRELATE with the pyramid of `second`, of any number of levels. `coords` may be absent. */
+tensor graph_correlate(graph *g, tensor first, tensor second, tensor coords,
+                       correlation_settings s);
+
 /* The first `count` channels of `in`, with zeros after them if it has fewer. */
 tensor graph_fit_channels(graph *g, tensor in, int count);
 

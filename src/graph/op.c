@@ -10,6 +10,10 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_ACTIVATE_GRAD] = "activate grad",
     [OP_POOL] = "pool",
     [OP_POOL_GRAD] = "pool grad",
+    [OP_CORRELATE] = "correlate",
+    [OP_CORRELATE_FIRST_GRAD] = "correlate first grad",
+    [OP_CORRELATE_SECOND_GRAD] = "correlate second grad",
+    [OP_CORRELATE_COORDS_GRAD] = "correlate coords grad",
     [OP_COPY] = "copy",
     [OP_AFFINE] = "affine",
     [OP_RESIZE] = "resize",
@@ -67,6 +71,13 @@ static double bytes(tensor t)
     return elements(t) * (double)dtype_size(t.type);
 }
 
+/* For one level of a correlation. */
+static double window_flops(const op *o, tensor queries)
+{
+    double side = correlation_cells(&o->correlation);
+    return 2 * elements(queries) * op_coordinate_sets(o) * side * side;
+}
+
 op_cost op_estimate(const op *o)
 {
     op_cost cost = {.bytes = -bytes(o->scratch)};
@@ -78,6 +89,17 @@ op_cost op_estimate(const op *o)
         break;
     case OP_CONV_WEIGHT_GRAD:
         cost.flops = 2 * elements(o->grad) * (double)tensor_pixels(o->out);
+        break;
+    case OP_CORRELATE:
+    case OP_CORRELATE_COORDS_GRAD:
+        cost.flops = o->correlation.levels * window_flops(o, o->in);
+        break;
+    case OP_CORRELATE_FIRST_GRAD:
+        cost.flops = o->correlation.levels * window_flops(o, o->out);
+        break;
+    case OP_CORRELATE_SECOND_GRAD:
+        cost.flops = window_flops(o, o->in);
+        cost.bytes -= bytes(o->grad) * (1 - 1.0 / o->correlation.levels);
         break;
     case OP_DECODE: cost.bytes = bytes(o->in); break; /* few slots have records */
     case OP_SUPPRESS: cost.bytes = bytes(o->other); break;

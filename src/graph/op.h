@@ -14,6 +14,7 @@
 #include "graph/op_sample.h"
 #include "graph/tensor.h"
 #include "math/activation.h"
+#include "math/correlation.h"
 #include "math/norm.h"
 #include "math/optimizer.h"
 
@@ -49,6 +50,19 @@ typedef enum {
     /* out = the gradient of OP_POOL's `in`, from grad and, for POOL_MAX and POOL_SOFT, in;
      * + [addend]. For POOL_SUM with size = stride this is nearest-neighbour upsampling. */
     OP_POOL_GRAD,
+
+    /* out = activation(correlation.scale * the dot products of each pixel of `in` with its windows
+     * in the first correlation.levels maps of `pyramid`), laid out by math/correlation.h. Cells
+     * outside a map are zero. [coords] has an x and a y channel for each set of windows, and may be
+     * fp32. A cost volume has none, and one map as large as `in`. */
+    OP_CORRELATE,
+    /* out = the gradient of OP_CORRELATE's `in`, from grad, pyramid and [coords], + [addend]. */
+    OP_CORRELATE_FIRST_GRAD,
+    /* out = that of its pyramid[correlation.level], from grad, in and [coords], + [addend]. */
+    OP_CORRELATE_SECOND_GRAD,
+    /* out = that of its coords, in their type, from grad, in, pyramid and coords, + [addend]. At a
+     * whole position it is the derivative from the right. */
+    OP_CORRELATE_COORDS_GRAD,
 
     /* out = [addend] + copy.count channels of [in], moved from copy.from to copy.to. Other channels
      * get 0 from `in`. The three numbers need not be multiples of PACK. Any operand may be fp32. */
@@ -204,7 +218,7 @@ typedef struct {
     float squares, class_squares, iou, rewritten; /* for Darknet's log line */
 } loss_report;
 
-enum { OP_ROLES = 15 };
+enum { PYRAMID_LEVELS = 4, OP_ROLES = 16 + PYRAMID_LEVELS };
 
 typedef struct {
     op_kind kind;
@@ -215,6 +229,7 @@ typedef struct {
             tensor out, in, other, grad, addend;
             tensor weights, bias, norm, stats, param_grad;
             tensor table, truth, report, state;
+            tensor coords, pyramid[PYRAMID_LEVELS];
             tensor scratch; /* device.scratch_bytes of it, holding anything, aligned to 256 */
         };
         tensor tensors[OP_ROLES];
@@ -223,6 +238,7 @@ typedef struct {
     union {
         conv_settings conv;
         pool_settings pool;
+        correlation_settings correlation;
         copy_settings copy;
         affine_settings affine;
         resize_settings resize;
@@ -241,6 +257,12 @@ const char *op_name(op_kind kind);
 
 /* Whether the op may store to o->tensors[role]. */
 bool op_writes(const op *o, int role);
+
+/* Of a correlation. */
+MATH_FN int op_coordinate_sets(const op *o)
+{
+    return MAX(o->coords.c / 2, 1);
+}
 
 /* The least work that the op needs: each operand crosses memory once. */
 typedef struct {

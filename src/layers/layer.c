@@ -11,6 +11,7 @@
     ROW(carry)                                                                                     \
     ROW(connected)                                                                                 \
     ROW(convolutional)                                                                             \
+    ROW(correlation)                                                                               \
     ROW(dropout)                                                                                   \
     ROW(end)                                                                                       \
     ROW(gaussian_yolo)                                                                             \

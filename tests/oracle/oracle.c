@@ -119,6 +119,10 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     case OP_ACTIVATE_GRAD: return expect_activate_grad(r, role, p);
     case OP_POOL: return expect_pool(o, p);
     case OP_POOL_GRAD: return expect_pool_grad(o, p);
+    case OP_CORRELATE: return expect_correlate(o, p);
+    case OP_CORRELATE_FIRST_GRAD: return expect_correlate_first_grad(o, p);
+    case OP_CORRELATE_SECOND_GRAD: return expect_correlate_second_grad(o, p);
+    case OP_CORRELATE_COORDS_GRAD: return expect_correlate_coords_grad(o, p);
     case OP_COPY: return expect_copy(o, p);
     case OP_MULTIPLY: return expect_multiply(o, p);
     case OP_MULTIPLY_GRAD: return expect_multiply_grad(o, p);
@@ -170,6 +174,10 @@ double oracle_effort(const op *o)
     case OP_CONV_WEIGHT_GRAD: return 4 * (double)tensor_pixels(o->grad);
     case OP_POOL: return taps;
     case OP_POOL_GRAD: return taps * w.y.size * w.x.size / (w.y.stride * w.x.stride);
+    case OP_CORRELATE: return 4.0 * o->in.c + EXPONENTIAL;
+    case OP_CORRELATE_FIRST_GRAD: return 8.0 * o->grad.c;
+    case OP_CORRELATE_SECOND_GRAD: return 4.0 * o->in.h * o->in.w * op_coordinate_sets(o);
+    case OP_CORRELATE_COORDS_GRAD: return 4.0 * o->in.c * o->grad.c / op_coordinate_sets(o);
     case OP_SOFTMAX:
     case OP_SOFTMAX_GRAD:
     case OP_SOFTMAX_LOSS: return (double)EXPONENTIAL * o->in.c / o->softmax.groups;

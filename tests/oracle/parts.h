@@ -12,6 +12,11 @@ estimate expect_conv_weight_grad(const op *o, place p);
 estimate expect_pool(const op *o, place p);
 estimate expect_pool_grad(const op *o, place p);
 
+estimate expect_correlate(const op *o, place p);
+estimate expect_correlate_first_grad(const op *o, place p);
+estimate expect_correlate_second_grad(const op *o, place p);
+estimate expect_correlate_coords_grad(const op *o, place p);
+
 void sum_moments(estimate sums[2], const oracle *r, int group, int c);
 void sum_activate_grad(estimate sums[2], const oracle *r, int group, int c);
 estimate expect_moments(const oracle *r, const tensor *role, place p);

@@ -11,8 +11,9 @@ enum { GUARD = 512, POISON = 0xFF, MAX_KERNELS = 16, MAX_WRONG = 4000, SCRATCH =
 #define ORACLE_BUDGET 1e7
 
 static const char *const role_names[OP_ROLES] = {
-    "out",   "in",         "other", "grad",  "addend", "weights", "bias",    "norm",
-    "stats", "param_grad", "table", "truth", "report", "state",   "scratch",
+    "out",    "in",     "other",      "grad",   "addend", "weights", "bias",
+    "norm",   "stats",  "param_grad", "table",  "truth",  "report",  "state",
+    "coords", "level0", "level1",     "level2", "level3", "scratch",
 };
 
 /* The block holds the operands, then the scratch, then a last guard. */
@@ -59,6 +60,9 @@ static void describe(const trial *t)
             w.y.dilation, w.x.dilation, w.y.padding, w.x.padding);
         add(&f, pools ? " kind %d" : " g%d", pools ? (int)o->pool.kind : o->conv.groups);
     }
+    if (o->kind >= OP_CORRELATE && o->kind <= OP_CORRELATE_COORDS_GRAD)
+        add(&f, " %s r%d step %d", o->correlation.lookup ? "lookup" : "volume",
+            o->correlation.radius, o->correlation.step);
 #define ACTIVATION_NAME(id, name, prefix) name,
     static const char *const activations[] = {ACTIVATIONS(ACTIVATION_NAME)};
     if (o->activation != ACTIVATION_LINEAR) add(&f, " %s", activations[o->activation]);

@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/activate.h"
 #include "cpu/kernels/copy.h"
+#include "cpu/kernels/correlate.h"
 #include "cpu/kernels/moments.h"
 #include "cpu/kernels/pool_grad.h"
 #include "cpu/kernels/product.h"
@@ -22,6 +23,7 @@ const cpu_kernels KERNELS = {
     .activate_grad = activate_grad,
     .pool = pool,
     .pool_grad = pool_grad,
+    .correlate = correlate,
     .copy = copy,
     .update = update,
     .sample = make_samples,

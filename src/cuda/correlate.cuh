@@ -1,0 +1,291 @@
+/* What the correlation kernels share. They work on tiles of 8 x 8 queries. Motion is mostly smooth,
+ * so a tile's windows nearly coincide, and the tile meets the cells of their bounding box in one
+ * matrix product.
+ *
+ * With a step between cells, a query only meets pixels that are a multiple of the step away. An
+ * image then falls into step x step planes, each a problem of its own with a step of 1. */
+#pragma once
+
+#include "cuda/conv_tensor_core.cuh"
+
+#include <limits.h>
+
+namespace correlate
+{
+
+enum { WARP = 32, WARPS = 8, THREADS = WARPS * WARP, TILE = 8, QUERIES = TILE * TILE };
+constexpr unsigned ALL_LANES = 0xFFFFFFFFU;
+
+/* Channels move in units of 16 bytes. */
+enum { UNIT_BYTES = 16 };
+template <class T>
+constexpr int UNIT = UNIT_BYTES / sizeof(T);
+
+/* Takes the remainder off an index. */
+static __device__ __forceinline__ int take(unsigned &index, unsigned count)
+{
+    unsigned whole = index;
+    index /= count;
+    return (int)(whole - index * count);
+}
+
+/* One plane of one tensor. */
+struct plane {
+    int first, w, h;
+    int across, down; /* pixels to the next cell */
+
+    /* -1 outside the plane. */
+    __device__ int pixel(int x, int y) const
+    {
+        bool inside = (unsigned)x < (unsigned)w && (unsigned)y < (unsigned)h;
+        return inside ? first + y * down + x * across : -1;
+    }
+};
+
+/* How a map is cut into planes, and those into tiles. */
+struct tiling {
+    int step, phases_x, phases_y, planes;
+    int tiles_x, tiles; /* in the largest plane */
+
+    tiling(const tensor &map, int cell_step)
+        : step(cell_step), phases_x(MIN(step, map.w)), phases_y(MIN(step, map.h)),
+          planes(map.n * phases_x * phases_y), tiles_x(DIVIDE_UP(map.w, step * TILE)),
+          tiles(tiles_x * DIVIDE_UP(map.h, step * TILE))
+    {
+    }
+
+    __device__ plane plane_of(const tensor &map, unsigned index) const
+    {
+        if (step == 1) return {(int)index * map.h * map.w, map.w, map.h, 1, map.w};
+        int x = take(index, phases_x), y = take(index, phases_y);
+        return {((int)index * map.h + y) * map.w + x, DIVIDE_UP(map.w - x, step),
+                DIVIDE_UP(map.h - y, step), step, step * map.w};
+    }
+
+    __device__ int2 corner_of(unsigned tile) const
+    {
+        int x = take(tile, tiles_x);
+        return {x * TILE, (int)tile * TILE};
+    }
+};
+
+/* The op as each plane sees it. */
+static inline op within_planes(op o)
+{
+    o.correlation.step = 1;
+    return o;
+}
+
+struct query_tile {
+    plane map;
+    int2 corner;
+
+    __device__ int pixel(int query) const
+    {
+        return map.pixel(corner.x + query % TILE, corner.y + query / TILE);
+    }
+};
+
+/* The ends are not included. */
+struct alignas(16) cell_box {
+    int left, top, right, bottom;
+
+    __device__ bool is_empty() const
+    {
+        return left >= right || top >= bottom;
+    }
+    __device__ int cells() const
+    {
+        return is_empty() ? 0 : (right - left) * (bottom - top);
+    }
+    /* Row by row. Those past the last are in no map and in no window. */
+    __device__ int2 cell(unsigned index) const
+    {
+        int x = left + take(index, right - left), y = top + (int)index;
+        return {x, y < bottom ? y : 3 << 28};
+    }
+    __device__ cell_box clipped(cell_box to) const
+    {
+        return {max(left, to.left), max(top, to.top), min(right, to.right), min(bottom, to.bottom)};
+    }
+};
+
+static __device__ __forceinline__ cell_box square_at(int x, int y, int side)
+{
+    return {x, y, x + side, y + side};
+}
+
+/* So that it moves in one piece. */
+struct alignas(16) placed_window : correlation_window {
+};
+
+static __device__ __forceinline__ int warp_least(int value)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(ALL_LANES, value);
+#else
+    for (int d = WARP / 2; d > 0; d /= 2) value = min(value, __shfl_xor_sync(ALL_LANES, value, d));
+    return value;
+#endif
+}
+
+template <class T>
+__device__ __forceinline__ float2 load_pair(const T *from)
+{
+    if constexpr (std::is_same_v<T, float>)
+        return *reinterpret_cast<const float2 *>(from);
+    else
+        return pair_widen<T>(*reinterpret_cast<const uint32_t *>(from));
+}
+
+template <class T>
+__device__ __forceinline__ void store_pair(T *to, float first, float second)
+{
+    if constexpr (std::is_same_v<T, float>)
+        *reinterpret_cast<float2 *>(to) = {first, second};
+    else
+        *reinterpret_cast<uint32_t *>(to) = pair_round<T>(first, second);
+}
+
+/* Which windows of a tile are meant, or which square piece of each. */
+struct window_choice {
+    int set, level;
+    int side;
+    int2 offset;
+};
+
+/* Called by whole warps. Returns the bounding box of the windows' cells in `cells`, and stores the
+ * windows unless `to` is null. */
+template <class T>
+__device__ __forceinline__ cell_box place_windows(placed_window *to, const op &o, query_tile tile,
+                                                  plane cells, window_choice choice)
+{
+    cell_box all = {INT_MAX, INT_MAX, 0, 0};
+#pragma unroll
+    for (int half = 0; half < QUERIES / WARP; half++) {
+        int query = half * WARP + threadIdx.x % WARP, pixel = tile.pixel(query);
+        float2 uv = {0.0f, 0.0f};
+        if (pixel >= 0 && tensor_exists(o.coords))
+            uv = o.coords.type == DTYPE_F32
+                     ? load_pair(tensor_at<float>(o.coords, pixel, 2 * choice.set))
+                     : load_pair(tensor_at<T>(o.coords, pixel, 2 * choice.set));
+        correlation_window w =
+            pixel < 0
+                ? correlation_nowhere()
+                : correlation_place(&o.correlation, choice.level, tile.corner.x + query % TILE,
+                                    tile.corner.y + query / TILE, uv.x, uv.y);
+        w.x += choice.offset.x;
+        w.y += choice.offset.y;
+        if (to) to[query] = {w};
+        cell_box own = square_at(w.x, w.y, choice.side).clipped({0, 0, cells.w, cells.h});
+        if (!own.is_empty())
+            all = {min(all.left, own.left), min(all.top, own.top), max(all.right, own.right),
+                   max(all.bottom, own.bottom)};
+    }
+    return {warp_least(all.left), warp_least(all.top), -warp_least(-all.right),
+            -warp_least(-all.bottom)};
+}
+
+/* Whether it is cheaper for each query to read its own window than for the tile to take the box. */
+template <bool TENSOR_CORES>
+__device__ __forceinline__ bool is_scattered(cell_box box, int side)
+{
+    return box.cells() > (TENSOR_CORES ? 24 : 10) * side * side + 2 * QUERIES;
+}
+
+static __device__ __forceinline__ uint32_t shared_address(const void *pointer)
+{
+    return (uint32_t)__cvta_generic_to_shared(pointer);
+}
+
+/* Zeros if the pixel is -1 or the channel is past the last pack. */
+template <class T>
+__device__ __forceinline__ uint4 fetch_unit(const tensor &map, int pixel, int channel)
+{
+    bool exists = pixel >= 0 && channel < tensor_lanes(map);
+    return exists ? *reinterpret_cast<const uint4 *>(tensor_at<T>(map, pixel, channel)) : uint4{};
+}
+
+/* The same into shared memory, where it is once await_units() has returned. */
+template <class T>
+__device__ __forceinline__ void copy_unit(void *to, const tensor &map, int pixel, int channel)
+{
+    if constexpr (HAS_MMA) {
+        bool exists = pixel >= 0 && channel < tensor_lanes(map);
+        copy_async<false>(shared_address(to), exists ? tensor_at<T>(map, pixel, channel) : map.data,
+                          exists);
+    } else {
+        *static_cast<uint4 *>(to) = fetch_unit<T>(map, pixel, channel);
+    }
+}
+
+/* For the whole block. */
+static __device__ __forceinline__ void await_units()
+{
+#if __CUDA_ARCH__ >= 800
+    copies_commit();
+    copies_await<0>();
+#endif
+    __syncthreads();
+}
+
+template <int N>
+struct floats {
+    float at[N];
+};
+
+/* `Bits` is a vector of CUDA's that holds elements of type T. */
+template <class T, class Bits>
+__device__ __forceinline__ auto widen(Bits bits)
+{
+    floats<sizeof bits / sizeof(T)> wide;
+#pragma unroll
+    for (int i = 0; i < (int)(sizeof bits / sizeof(T)); i += 2) {
+        float2 pair = load_pair(reinterpret_cast<const T *>(&bits) + i);
+        wide.at[i] = pair.x;
+        wide.at[i + 1] = pair.y;
+    }
+    return wide;
+}
+
+/* A warp's share of a product with 64 rows: 32 of them, for a quarter of the columns. A lane has
+ * 4 rows and PAIRS pairs of neighbouring columns, held as the tensor cores hold them. */
+template <int PAIRS>
+struct warp_sums {
+    enum { ROWS = 4 };
+    float fragments[2][PAIRS][4] = {};
+
+    __device__ float &at(int i, int pair, int second)
+    {
+        return fragments[i / 2][pair][i % 2 * 2 + second];
+    }
+    static __device__ int first_row()
+    {
+        return threadIdx.x / WARP % 2 * 32;
+    }
+    static __device__ int row(int i)
+    {
+        return first_row() + threadIdx.x % WARP / 4 + 8 * i;
+    }
+    static __device__ int quarter()
+    {
+        return threadIdx.x / WARP / 2;
+    }
+};
+
+static inline bool is_from_ampere_on(const gpu_card &card)
+{
+    return card.capability >= 80 && card.tier != TIER_GENERAL;
+}
+
+/* Calls body(T{}, std::bool_constant<TENSOR_CORES>{}). */
+template <class Body>
+void with_arithmetic(const gpu_card &card, dtype type, Body body)
+{
+    if (type != DTYPE_F32 && is_from_ampere_on(card))
+        with_16_bit_type(type, [&](auto element) { body(element, std::true_type{}); });
+    else
+        with_element_type(type, [&](auto element) { body(element, std::false_type{}); });
+}
+
+} // namespace correlate
