@@ -11,6 +11,10 @@
 #define FASTEST "models/yolo-fastest-1.1/"
 #define FACES "models/yoloface-500k-v2/"
 
+static const char FASTEST_DATA[] = FASTEST "coco.data";
+static const char FASTEST_CFG[] = FASTEST "yolo-fastest-1.1.cfg";
+static const char FASTEST_WEIGHTS[] = FASTEST "yolo-fastest-1.1.weights";
+
 #define RUN_REAL(text, ...)                                                                        \
     test_darknet((program_setting){.folder = test_shared("real"), .input = (text)},                \
                  (const char *const[]){__VA_ARGS__, "--device",                                    \
@@ -96,9 +100,9 @@ static const char *after(const char *text, const char *part)
 
 DEVICE_TEST(detector_test_prints_darknets_lines, EVERY_DEVICE)
 {
-    program_result run = RUN_REAL(
-        NULL, "detector", "test", FASTEST "coco.data", FASTEST "yolo-fastest-1.1.cfg",
-        FASTEST "yolo-fastest-1.1.weights", "images/dog.jpg", "-ext_output", "--no-pictures");
+    program_result run =
+        RUN_REAL(NULL, "detector", "test", FASTEST_DATA, FASTEST_CFG, FASTEST_WEIGHTS,
+                 "images/dog.jpg", "-ext_output", "--no-pictures");
     const char *expected = read_real(FASTEST "expected-dog-stdout.txt");
     assert_string_equal(after(run.out, "milli-seconds."), after(expected, "milli-seconds."));
     assert_contains(run.out,
@@ -109,8 +113,7 @@ DEVICE_TEST(detector_test_prints_darknets_lines, EVERY_DEVICE)
 DEVICE_TEST(yolo_fastest_reaches_the_stored_map, EVERY_TYPE)
 {
     program_result run =
-        RUN_REAL(NULL, "eval", FASTEST "yolo-fastest-1.1.cfg", FASTEST "yolo-fastest-1.1.weights",
-                 "--data", "coco-mini/coco-mini.data");
+        RUN_REAL(NULL, "eval", FASTEST_CFG, FASTEST_WEIGHTS, "--data", "coco-mini/coco-mini.data");
     assert_contains(run.out, "on 128 images with 898 boxes");
     double tolerance = test_type() == DTYPE_F32 ? 0.001 : 0.003;
     static const char *const overlaps[] = {"50", "75"};

@@ -21,12 +21,13 @@ typedef struct {
     detection *list;
 } findings;
 
-/* Every fourth case has many equal scores. In every eighth, thousands of slots pass. */
+/* Every third case has many equal scores. In every eighth, thousands of slots pass. */
 static suppress_case draw_case(int number)
 {
     random_stream r = random_start(1, (uint64_t)number);
     const char *section = RANDOM_PICK(&r, const char *, "yolo", "yolo", "Gaussian_yolo", "region");
     bool large = number % 8 == 7;
+    if (large) section = "yolo";
     int columns = large ? 23 : 1 + random_below(&r, 9), rows = large ? 19 : 1 + random_below(&r, 7);
     head_case h = head_trial_draw(&r, section, columns, rows);
     while (large ? h.slots != 3 || h.classes > 2 : h.slots > 5 && h.classes > 2)
@@ -39,7 +40,7 @@ static suppress_case draw_case(int number)
     for (int i = 0; i < h.num; i++) c.heads[1].anchors[i][0]++;
     c.inputs = test_alloc(IMAGES * c.floats, sizeof *c.inputs);
     for (int i = 0; i < IMAGES; i++) {
-        head_trial_fill(c.inputs + i * c.floats, &r, &h, number % 4 == 1 ? 0.25f : 0);
+        head_trial_fill(c.inputs + i * c.floats, &r, &h, number % 3 == 1 ? 0.25f : 0);
         float threshold = i == 0 ? 0 : RANDOM_PICK(&r, float, 0.005f, 0.24f, 0.6f, INFINITY);
         c.requests[i] = i == 1 ? (decode_request){threshold, 0, 0.2f, 1, 0.6f}
                                : (decode_request){threshold, 0, 0, 1, 1};
@@ -153,8 +154,9 @@ static const char *check_the_rest(const suppress_case *c, const candidate *all,
         bool explained = own->survives || !own->must_pass;
         for (int i = 0; i < count && !explained; i++) {
             const candidate *other = &all[kept[i].slot];
-            bool stronger = other->score == own->score ? kept[i].slot < slot
-                                                       : other->score > own->score * (1 - SLACK);
+            /* Only a [yolo] score is one product, and so ties in float whenever it does here. */
+            bool tied = other->score == own->score && head_is(c->heads, "yolo");
+            bool stronger = tied ? kept[i].slot < slot : other->score > own->score * (1 - SLACK);
             explained = stronger &&
                         overlap_of(&c->heads[1], other->bounds, own->bounds) > c->overlap - SLACK;
         }

@@ -66,9 +66,10 @@ static bool evaluate(evaluation *e, const invocation *call, char *const *files,
                      const char *data_path, error *err)
 {
     const eval_options *o = call->options;
-    if (o->rule.points == 1)
-        return error_set(
-            err, "one recall point is no curve\n  fix: give 2 or more, or 0 for the exact area");
+    if (o->rule.points == 1) {
+        error_set(err, "one recall point is no curve\n  fix: give 2 or more, or 0 for the area");
+        return false;
+    }
     if (!model_open_detector(&e->model, files[0], err) || !read_sets(e, data_path, err) ||
         !model_load(&e->model, files[1], call->device, call->precision, err))
         return false;

@@ -7,18 +7,13 @@ typedef struct {
     yolo_head head;
     int cells;           /* in one image */
     float *rows;         /* one cell's entries, for each thread */
-    yolo_match *matches; /* one cell's, for each thread */
+    truth_place *places; /* a row for each image */
 } head_job;
 
 /* Threads' rows lie in different cache lines. */
 static size_t row_floats(const op *o)
 {
     return ROUND_UP((size_t)o->in.c, 16);
-}
-
-static size_t row_matches(const yolo_head *head)
-{
-    return ROUND_UP((size_t)head->is.anchors, 8);
 }
 
 static float *copy_cell(float *to, const op *o, size_t pixel)
@@ -40,7 +35,7 @@ static void activate_image(void *context, size_t image, int thread)
 
 /* Fills the cell's matches, and says whether it is quiet. */
 static bool match_cell(yolo_match *matches, const yolo_head *head, int cell, const float *inputs,
-                       const labelled_box *truths, int count)
+                       const labelled_box *truths, const truth_place *places, int count)
 {
     const yolo_settings *s = &head->is;
     bool quiet = true;
@@ -53,7 +48,7 @@ static bool match_cell(yolo_match *matches, const yolo_head *head, int cell, con
                 yolo_match_truth(&matches[a], guess, truths[t].bounds, t);
         quiet &= head_slot_is_quiet(s, matches[a]);
     }
-    for (int t = 0; t < count && quiet; t++) quiet = yolo_cell_of(head, &truths[t]) != cell;
+    for (int t = 0; t < count && quiet; t++) quiet = places[t].cell != cell;
     return quiet;
 }
 
@@ -64,11 +59,13 @@ static void train_image(void *context, size_t image, int thread)
     const yolo_head *head = &job->head;
     const yolo_settings *s = &head->is;
     const labelled_box *truths = (const labelled_box *)o->truth.data + image * o->truth.w;
+    truth_place *places = job->places + image * o->truth.w;
     int count = 0;
-    while (count < o->truth.w && truths[count].bounds.w != 0) count++;
+    for (; count < o->truth.w && truths[count].bounds.w != 0; count++)
+        places[count] = head_place_truth(head, &truths[count]);
     bool warming_up = head_is_warming_up(s, o->state.data, o->first_image + (int)image);
     float *outputs = job->rows + thread * row_floats(o), factor = head_gradient_factor(s);
-    yolo_match *matches = job->matches + thread * row_matches(head);
+    yolo_match matches[HEAD_MAX_SLOTS];
 
     yolo_tally tally = {0};
     for (int index = 0; index < job->cells; index++) {
@@ -76,7 +73,7 @@ static void train_image(void *context, size_t image, int thread)
         const float *in = cpu_at(&o->in, pixel, 0);
         float *out = cpu_at(&o->out, pixel, 0);
         memset(out, 0, (size_t)tensor_lanes(o->out) * sizeof *out);
-        if (match_cell(matches, head, index, in, truths, count)) {
+        if (match_cell(matches, head, index, in, truths, places, count)) {
             for (int at = yolo_objectness_entry(s); at < o->in.c; at += yolo_entries(s))
                 out[at] = factor * head_quiet_delta(s, in[at], &tally);
             continue;
@@ -85,8 +82,8 @@ static void train_image(void *context, size_t image, int thread)
         yolo_cell cell = {index, outputs, out, matches, truths};
         head_start_cell(head, &cell, warming_up, &tally);
         for (int t = 0; t < count; t++)
-            if (yolo_cell_of(head, &truths[t]) == index)
-                head_assign_truth(head, &cell, &truths[t], &tally);
+            if (places[t].cell == index)
+                head_assign_truth(head, &cell, &truths[t], places[t], &tally);
         head_finish_cell(head, &cell, &tally);
         for (int i = 0; i < o->in.c; i++) out[i] *= factor;
     }
@@ -106,15 +103,16 @@ static void decode_image(void *context, size_t image, int thread)
     const op *o = job->o;
     const yolo_settings *s = &job->head.is;
     decode_request request = ((const decode_request *)o->other.data)[image];
-    uint8_t *states = o->report.data;
-    size_t slot = image * o->out.w + o->decode.first_slot;
-    for (int cell = 0; cell < job->cells; cell++) {
+    uint8_t *states = slot_states(o->report, (int)image);
+    for (int cell = 0, slot = o->decode.first_slot; cell < job->cells; cell++) {
         float *inputs = copy_cell(job->rows + thread * row_floats(o), o, image * job->cells + cell);
         bool finite = all_finite(inputs, o->in.c);
-        for (int a = 0; a < s->anchors; a++, slot++, inputs += yolo_entries(s))
-            states[slot] =
-                finite ? decode_slot(slot_box(o->out, slot), &job->head, cell, a, inputs, request)
-                       : SLOT_NOT_FINITE;
+        for (int a = 0; a < s->anchors; a++, slot++, inputs += yolo_entries(s)) {
+            box *record = slot_box(o->out, (int)image, slot);
+            bool found = finite && slot_may_pass(s, inputs, request) &&
+                         decode_slot(record, &job->head, cell, a, inputs, request);
+            states[slot] = !finite ? SLOT_NOT_FINITE : found ? SLOT_FOUND : SLOT_EMPTY;
+        }
     }
 }
 
@@ -126,7 +124,7 @@ void cpu_detect(cpu_queue *q, const op *o)
     }
     head_job job = {.o = o, .head = op_head(o), .cells = o->in.h * o->in.w};
     job.rows = cpu_scratch(q, q->threads * row_floats(o), sizeof(float));
-    job.matches = cpu_scratch(q, q->threads * row_matches(&job.head), sizeof(yolo_match));
+    job.places = cpu_scratch(q, tensor_pixels(o->truth), sizeof(truth_place));
     thread_task *task = o->kind == OP_YOLO        ? activate_image
                         : o->kind == OP_YOLO_LOSS ? train_image
                                                   : decode_image;

@@ -35,12 +35,12 @@ static void suppress_list(void *context, size_t list, int thread)
     const suppress_job *job = context;
     const op *o = job->o;
     int image = (int)(list / o->suppress.classes), class_id = (int)(list % o->suppress.classes);
-    size_t slots = (size_t)o->in.w, first_slot = image * slots, count = 0;
-    const uint8_t *states = (const uint8_t *)o->other.data + first_slot;
+    size_t slots = (size_t)o->in.w, count = 0;
+    const uint8_t *states = slot_states(o->other, image);
     slot_rank *ranks = job->ranks + list * slots;
     for (int slot = 0; slot < o->in.w; slot++) {
         if (states[slot] != SLOT_FOUND) continue;
-        float score = slot_scores(o->in, first_slot + slot)[class_id];
+        float score = slot_scores(o->in, image, slot)[class_id];
         if (score > 0) ranks[count++] = rank_of(score, slot);
     }
     qsort(ranks, count, sizeof *ranks, compare_ranks);
@@ -73,7 +73,7 @@ static void list_image(void *context, size_t image, int thread)
                 request->list[at] =
                     rank_detection(o->in, (int)image, c, job->ranks[list * slots + i]);
 
-    const uint8_t *states = (const uint8_t *)o->other.data + image * slots;
+    const uint8_t *states = slot_states(o->other, (int)image);
     ((suppress_report *)o->out.data)[image] = (suppress_report){
         .count = (int)(at - first), .not_finite = memchr(states, SLOT_NOT_FINITE, slots) != NULL};
 }

@@ -30,7 +30,7 @@ __global__ void activate_cells(tensor out, tensor in, const __grid_constant__ yo
 }
 
 template <class T>
-__global__ void decode_cells(tensor slots, uint8_t *states, int first_slot, tensor in,
+__global__ void decode_cells(tensor slots, tensor states, int first_slot, tensor in,
                              const decode_request *requests, const __grid_constant__ yolo_head head)
 {
     await_previous_kernel();
@@ -41,12 +41,19 @@ __global__ void decode_cells(tensor slots, uint8_t *states, int first_slot, tens
     float *inputs = warp_row(in);
     bool finite = cell_load<T>(inputs, in, pixel);
 
-    size_t slot = (size_t)image * slots.w + first_slot + cell * head.is.anchors;
-    for (int a = 0; a < head.is.anchors; a++, slot++, inputs += yolo_entries(&head.is)) {
-        uint8_t state = finite ? decode_slot(slot_box(slots, slot), &head, cell, a, inputs, request)
-                               : SLOT_NOT_FINITE;
-        if (team_member() == 0) states[slot] = state;
+    int entries = yolo_entries(&head.is), first = first_slot + cell * head.is.anchors;
+    int own = team_member(); /* the anchor whose state this lane writes */
+    bool promising =
+        finite && own < head.is.anchors && slot_may_pass(&head.is, inputs + own * entries, request);
+    uint8_t state = finite ? SLOT_EMPTY : SLOT_NOT_FINITE;
+    team_sync();
+    for (unsigned bits = __ballot_sync(WHOLE_WARP, promising); bits; bits &= bits - 1) {
+        int a = __ffs(bits) - 1;
+        bool found = decode_slot(slot_box(slots, image, first + a), &head, cell, a,
+                                 inputs + a * entries, request);
+        if (found && a == own) state = SLOT_FOUND;
     }
+    if (own < head.is.anchors) slot_states(states, image)[first + own] = state;
 }
 
 } // namespace
@@ -65,8 +72,7 @@ void gpu_detect(gpu_queue *q, const op &o)
         if (o.kind == OP_YOLO)
             queue_launch(q, "head outputs", activate_cells<T>, shape, o.out, o.in, o.yolo);
         else
-            queue_launch(q, "decode", decode_cells<T>, shape, o.out,
-                         static_cast<uint8_t *>(o.report.data), o.decode.first_slot, o.in,
-                         static_cast<const decode_request *>(o.other.data), op_head(&o));
+            queue_launch(q, "decode", decode_cells<T>, shape, o.out, o.report, o.decode.first_slot,
+                         o.in, static_cast<const decode_request *>(o.other.data), op_head(&o));
     });
 }

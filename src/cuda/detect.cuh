@@ -9,6 +9,7 @@ void gpu_detect_loss(gpu_queue *q, const op &o);
 void gpu_detect_suppress(gpu_queue *q, const op &o);
 
 enum { WARP = 32, CELL_WARPS = 8 };
+static_assert((int)HEAD_MAX_SLOTS <= WARP, "a lane for each slot of a cell");
 constexpr unsigned WHOLE_WARP = ~0U;
 
 /* A head with thousands of classes gets fewer warps in a block, so that their rows fit. */
@@ -16,6 +17,17 @@ inline int cell_warps(size_t bytes_per_warp)
 {
     constexpr size_t BUDGET = 32 << 10;
     return (int)MIN(MAX(BUDGET / bytes_per_warp, 1), CELL_WARPS);
+}
+
+/* A box that is kept as a float4 is one load. */
+__device__ __forceinline__ box as_box(float4 v)
+{
+    return {v.x, v.y, v.z, v.w};
+}
+
+__device__ __forceinline__ float4 as_vector(box b)
+{
+    return {b.x, b.y, b.w, b.h};
 }
 
 /* Says whether every entry is finite. */

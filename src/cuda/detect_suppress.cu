@@ -9,10 +9,11 @@ namespace
 
 enum { THREADS = 256, WARPS = THREADS / WARP, SHARED_RANKS = 2048 };
 
+static_assert(SLOT_EMPTY == 0 && SLOT_STATE_RUN == sizeof(uint4), "one load skips an empty run");
+
 struct suppress_job {
     suppress_settings is;
-    tensor slots;
-    const uint8_t *states;
+    tensor slots, states;
     const suppress_request *request;
     suppress_report *reports;
     slot_rank *ranks; /* a row for each list, which ends up holding its survivors */
@@ -26,17 +27,28 @@ __device__ int gather_ranks(slot_rank *all, slot_rank *few, const suppress_job &
     if (threadIdx.x == 0) count = 0;
     __syncthreads();
     int class_id = blockIdx.x, image = blockIdx.y;
-    size_t first_slot = (size_t)image * job.slots.w;
+    const uint8_t *states = slot_states(job.states, image);
     bool not_finite = false;
-#pragma unroll 4
-    for (int slot = threadIdx.x; slot < job.slots.w; slot += THREADS) {
-        uint8_t state = job.states[first_slot + slot];
-        not_finite |= state == SLOT_NOT_FINITE;
-        float score = state == SLOT_FOUND ? slot_scores(job.slots, first_slot + slot)[class_id] : 0;
-        if (score == 0.0f) continue;
-        int at = atomicAdd(&count, 1);
-        all[at] = rank_of(score, slot);
-        if (at < SHARED_RANKS) few[at] = rank_of(score, slot);
+    for (int first = threadIdx.x * SLOT_STATE_RUN; first < job.slots.w;
+         first += THREADS * SLOT_STATE_RUN) {
+        uint4 run = *reinterpret_cast<const uint4 *>(states + first);
+        if ((run.x | run.y | run.z | run.w) == SLOT_EMPTY) continue;
+        float scores[SLOT_STATE_RUN]; /* so that their loads overlap */
+#pragma unroll
+        for (int i = 0; i < SLOT_STATE_RUN; i++) {
+            int state =
+                first + i < job.slots.w ? reinterpret_cast<uint8_t *>(&run)[i] : (int)SLOT_EMPTY;
+            not_finite |= state == SLOT_NOT_FINITE;
+            scores[i] =
+                state == SLOT_FOUND ? slot_scores(job.slots, image, first + i)[class_id] : 0;
+        }
+#pragma unroll
+        for (int i = 0; i < SLOT_STATE_RUN; i++) {
+            if (scores[i] == 0.0f) continue;
+            int at = atomicAdd(&count, 1);
+            all[at] = rank_of(scores[i], first + i);
+            if (at < SHARED_RANKS) few[at] = rank_of(scores[i], first + i);
+        }
     }
     not_finite = __syncthreads_or(not_finite);
     if (class_id == 0 && threadIdx.x == 0) job.reports[image].not_finite = not_finite;
@@ -68,31 +80,27 @@ struct candidate {
     suppression_rule rule;
     float limit;
 
-    __device__ bool yields_to(box other) const
+    /* A bit for each of `count` boxes, at most 32, that it yields to. The first loop has no
+     * branches, so that its tests overlap, and it leaves few for the second. */
+    __device__ unsigned rivals_among(const float4 *boxes, int count) const
     {
-        return box_suppresses(rule, other, bounds, limit);
+        unsigned rivals = 0;
+#pragma unroll 8
+        for (int i = 0; i < count; i++)
+            rivals |= (unsigned)box_iou_exceeds(as_box(boxes[i]), bounds, limit) << i;
+        for (unsigned bits = rule.by_distance ? rivals : 0; bits; bits &= bits - 1)
+            if (!box_suppresses(rule, as_box(boxes[__ffs(bits) - 1]), bounds, limit))
+                rivals ^= bits & -bits;
+        return rivals;
     }
-    __device__ void face(const box *kept, int count)
+    __device__ void face(const float4 *kept, int count)
     {
-        for (int i = 0; i < count && alive; i++) alive = !yields_to(kept[i]);
+        for (int first = 0; first < count && alive; first += WARP)
+            alive = !rivals_among(kept + first, min(count - first, (int)WARP));
     }
 };
 
-/* A bit for each earlier lane of the warp whose box would suppress this one. */
-__device__ unsigned warp_rivals(const candidate &mine)
-{
-    unsigned rivals = 0;
-    for (unsigned bits = __ballot_sync(WHOLE_WARP, mine.alive); bits; bits &= bits - 1) {
-        int lane = __ffs(bits) - 1;
-        box b = mine.bounds;
-        box other = {__shfl_sync(WHOLE_WARP, b.x, lane), __shfl_sync(WHOLE_WARP, b.y, lane),
-                     __shfl_sync(WHOLE_WARP, b.w, lane), __shfl_sync(WHOLE_WARP, b.h, lane)};
-        if (mine.alive && lane < team_member() && mine.yields_to(other)) rivals |= 1U << lane;
-    }
-    return rivals;
-}
-
-/* The lanes that survive. */
+/* The lanes that survive, given the earlier lanes that each would yield to. */
 __device__ unsigned settle_warp(bool alive, unsigned rivals)
 {
     unsigned kept = 0;
@@ -109,7 +117,7 @@ __device__ unsigned settle_warp(bool alive, unsigned rivals)
 __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, int count,
                           const suppress_job &job)
 {
-    __shared__ __align__(16) box tile[THREADS];
+    __shared__ float4 tile[THREADS];
     __shared__ int warp_ends[WARPS];
     int image = blockIdx.y, thread = threadIdx.x;
     candidate mine = {{}, thread < count, job.is.rule, job.request->overlap};
@@ -117,20 +125,26 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
     if (mine.alive) mine.bounds = rank_box(job.slots, image, rank);
 
     for (int first = 0; first < total; first += THREADS) {
-        if (first + thread < total) tile[thread] = rank_box(job.slots, image, kept[first + thread]);
+        if (first + thread < total)
+            tile[thread] = as_vector(rank_box(job.slots, image, kept[first + thread]));
         __syncthreads();
         mine.face(tile, min(total - first, (int)THREADS));
         __syncthreads();
     }
 
-    unsigned rivals = warp_rivals(mine);
+    tile[thread] = as_vector(mine.bounds);
+    __syncwarp();
+    unsigned rivals =
+        mine.alive ? mine.rivals_among(tile + thread - team_member(), team_member()) : 0;
+    __syncthreads();
+
     int added = 0;
     for (int turn = 0; turn * WARP < count; turn++) {
         if (thread / WARP == turn) {
             unsigned lanes = settle_warp(mine.alive, rivals), own = 1U << team_member();
             int at = added + __popc(lanes & (own - 1));
             if (lanes & own) {
-                tile[at] = mine.bounds;
+                tile[at] = as_vector(mine.bounds);
                 kept[total + at] = rank;
             }
             if (team_member() == 0) warp_ends[turn] = added + __popc(lanes);
@@ -197,7 +211,7 @@ void gpu_detect_suppress(gpu_queue *q, const op &o)
     size_t lists = (size_t)o.in.n * o.suppress.classes;
     suppress_job job = {o.suppress,
                         o.in,
-                        static_cast<const uint8_t *>(o.other.data),
+                        o.other,
                         static_cast<const suppress_request *>(o.table.data),
                         static_cast<suppress_report *>(o.out.data),
                         queue_scratch<slot_rank>(q, lists * o.in.w),

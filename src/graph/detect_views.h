@@ -37,28 +37,37 @@ MATH_FN loss_report head_report(const yolo_settings *s, yolo_tally total)
     return report;
 }
 
-/* `slot` counts through all images. */
-MATH_FN box *slot_box(tensor slots, size_t slot)
+MATH_FN uint8_t *slot_states(tensor states, int image)
 {
-    return (box *)((char *)slots.data + slot * (size_t)slots.stride);
+    return (uint8_t *)states.data + (size_t)image * (size_t)states.w;
 }
 
-MATH_FN float *slot_scores(tensor slots, size_t slot)
+MATH_FN box *slot_box(tensor slots, int image, int slot)
 {
-    return (float *)(slot_box(slots, slot) + 1);
+    size_t index = (size_t)image * (size_t)slots.w + (size_t)slot;
+    return (box *)((char *)slots.data + index * (size_t)slots.stride);
 }
 
-/* A team fills a slot's record from its inputs, which it overwrites. Returns the slot's state. */
-MATH_FN uint8_t decode_slot(box *record, const yolo_head *head, int cell, int anchor, float *inputs,
-                            decode_request request)
+MATH_FN float *slot_scores(tensor slots, int image, int slot)
+{
+    return (float *)(slot_box(slots, image, slot) + 1);
+}
+
+/* A region's classes may be raw numbers, so its objectness does not bound its scores. */
+MATH_FN bool slot_may_pass(const yolo_settings *s, const float *inputs, decode_request request)
+{
+    return s->kind == HEAD_REGION ||
+           yolo_probability(s, inputs[yolo_objectness_entry(s)]) > request.threshold;
+}
+
+/* A team fills a slot's record from its inputs, which it overwrites. Says whether any score passes.
+ */
+MATH_FN bool decode_slot(box *record, const yolo_head *head, int cell, int anchor, float *inputs,
+                         decode_request request)
 {
     const yolo_settings *s = &head->is;
     int objectness = yolo_objectness_entry(s);
-    if (s->kind != HEAD_REGION && yolo_probability(s, inputs[objectness]) <= request.threshold)
-        return SLOT_EMPTY;
-    team_sync();
     yolo_activate_slot(s, inputs);
-
     float confidence = yolo_confidence(s, inputs), *scores = (float *)(record + 1);
     bool found = false;
     TEAM_FOR (c, s->classes) {
@@ -72,7 +81,7 @@ MATH_FN uint8_t decode_slot(box *record, const yolo_head *head, int cell, int an
                         b.w / request.width, b.h / request.height};
         *record = measured;
     }
-    return team_any(found) ? SLOT_FOUND : SLOT_EMPTY;
+    return team_any(found);
 }
 
 /* Ascending ranks are descending scores, and equal scores are in the order of their slots. */
@@ -90,7 +99,7 @@ MATH_FN int rank_slot(slot_rank rank)
 
 MATH_FN box rank_box(tensor slots, int image, slot_rank rank)
 {
-    return *slot_box(slots, (size_t)image * (size_t)slots.w + (size_t)rank_slot(rank));
+    return *slot_box(slots, image, rank_slot(rank));
 }
 
 MATH_FN detection rank_detection(tensor slots, int image, int class_id, slot_rank rank)

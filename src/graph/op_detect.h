@@ -14,7 +14,9 @@ typedef struct {
     float left, top, width, height; /* of the part of the input that boxes are measured in */
 } decode_request;
 
-/* One byte for each slot. */
+/* One byte for each slot. An image's are followed by bytes that hold anything, up to a multiple of
+ * SLOT_STATE_RUN. */
+enum { SLOT_STATE_RUN = 16 };
 enum { SLOT_EMPTY, SLOT_FOUND, SLOT_NOT_FINITE };
 
 /* The record of a slot that is SLOT_FOUND is its box, then a score for each class, which is 0

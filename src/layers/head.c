@@ -11,13 +11,15 @@ static int own_anchor(const head_keys *k, int slot)
 
 static bool check_anchors(const layer_site *at, const head_keys *k, int slots, error *err)
 {
-    if (slots > HEAD_MAX_ANCHORS)
-        return cfg_fail(err, at->cfg, "mask", "mask has %d entries\n  fix: use %d or fewer", slots,
-                        HEAD_MAX_ANCHORS);
+    const char *key = k->mask.count ? "mask" : "num";
+    if (slots > HEAD_MAX_SLOTS)
+        return cfg_fail(err, at->cfg, key,
+                        "has %d anchors of its own\n  fix: give a head %d or fewer", slots,
+                        HEAD_MAX_SLOTS);
     int pairs = k->anchors.count ? MIN(k->num, k->anchors.count / 2) : k->num;
     for (int slot = 0; slot < slots; slot++)
         if (own_anchor(k, slot) >= pairs)
-            return cfg_fail(err, at->cfg, k->mask.count ? "mask" : "num",
+            return cfg_fail(err, at->cfg, key,
                             "anchor %d has no pair, as num=%d and anchors has %d numbers\n"
                             "  fix: list a width and a height for each anchor, set num to their "
                             "count, and count mask entries from 0",

@@ -16,6 +16,25 @@ typedef struct {
 
 typedef enum { OVERLAP_IOU, OVERLAP_GIOU, OVERLAP_DIOU, OVERLAP_CIOU } overlap_kind;
 
+/* Each is one instruction, on either back end. They differ in what they make of NaN. */
+MATH_FN float lesser(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return fminf(a, b);
+#else
+    return MIN(a, b);
+#endif
+}
+
+MATH_FN float greater(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return fmaxf(a, b);
+#else
+    return MAX(a, b);
+#endif
+}
+
 /* Two boxes along one axis. */
 typedef struct {
     float shared;   /* negative if there is a gap between them */
@@ -26,8 +45,8 @@ MATH_FN box_spans box_compare_axis(float a, float a_size, float b, float b_size)
 {
     float a_low = a - a_size / 2, a_high = a + a_size / 2;
     float b_low = b - b_size / 2, b_high = b + b_size / 2;
-    box_spans spans = {MIN(a_high, b_high) - MAX(a_low, b_low),
-                       MAX(a_high, b_high) - MIN(a_low, b_low)};
+    box_spans spans = {lesser(a_high, b_high) - greater(a_low, b_low),
+                       greater(a_high, b_high) - lesser(a_low, b_low)};
     return spans;
 }
 
@@ -35,7 +54,7 @@ MATH_FN float box_intersection(box a, box b)
 {
     float w = box_compare_axis(a.x, a.w, b.x, b.w).shared;
     float h = box_compare_axis(a.y, a.h, b.y, b.h).shared;
-    return MAX(w, 0.0f) * MAX(h, 0.0f);
+    return greater(w, 0.0f) * greater(h, 0.0f);
 }
 
 MATH_FN float box_union(box a, box b)
@@ -62,14 +81,14 @@ MATH_FN float box_separation(box a, box b)
 
 MATH_FN float box_aspect_angle(box b)
 {
-    return atanf(b.w / b.h);
+    return atanf(b.w * fast_reciprocal(b.h));
 }
 
 /* CIoU's weight for a difference of `angle` between the boxes' diagonals. */
 MATH_FN float box_aspect_share(float iou, float angle)
 {
     float mismatch = BOX_ASPECT_WEIGHT * angle * angle;
-    return mismatch / (1.0f - iou + mismatch + 1e-6f);
+    return mismatch * fast_reciprocal(1.0f - iou + mismatch + 1e-6f);
 }
 
 /* Darknet raises the separation to the power 0.6 in DIoU, but not in CIoU. */

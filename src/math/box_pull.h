@@ -44,10 +44,11 @@ MATH_FN float pull_on_edge(overlap_kind kind, pull_areas area, pull_axis across,
 {
     float u = area.joined, c = area.enclosed;
     float d_intersection = across.spans.shared * inside, d_joined = across.size - d_intersection;
-    float pull = u > 0.0f ? (u * d_intersection - area.intersection * d_joined) / (u * u) : 0.0f;
+    float slope = (u * d_intersection - area.intersection * d_joined) * fast_reciprocal(u * u);
+    float pull = u > 0.0f ? slope : 0.0f;
     if (kind != OVERLAP_GIOU) return pull;
     float d_enclosed = across.spans.enclosed * outside;
-    return (area.apart ? 0.0f : pull) + (c * d_joined - u * d_enclosed) / (c * c);
+    return (area.apart ? 0.0f : pull) + (c * d_joined - u * d_enclosed) * fast_reciprocal(c * c);
 }
 
 MATH_FN axis_pull pull_along(overlap_kind kind, pull_areas area, pull_axis along, pull_axis across)
@@ -62,11 +63,12 @@ MATH_FN axis_pull pull_along(overlap_kind kind, pull_areas area, pull_axis along
     }
     if (by_distance) {
         float span = along.spans.enclosed;
-        float diagonal = span * span + across.spans.enclosed * across.spans.enclosed;
+        float per_diagonal =
+            fast_reciprocal(span * span + across.spans.enclosed * across.spans.enclosed);
         float distance = along.offset * along.offset + across.offset * across.offset;
-        float growth = span * distance / (diagonal * diagonal);
+        float growth = span * distance * per_diagonal * per_diagonal;
         pull.centre +=
-            2 * (along.offset / diagonal - growth * (along.high_outside - along.low_outside));
+            2 * (along.offset * per_diagonal - growth * (along.high_outside - along.low_outside));
         pull.size += growth * (along.high_outside + along.low_outside);
     }
     return pull;
@@ -84,8 +86,8 @@ MATH_FN box box_pull(overlap_kind kind, box guess, box truth)
     box pull = {along_x.centre, along_y.centre, along_x.size, along_y.size};
     if (kind == OVERLAP_CIOU) {
         float angle = box_aspect_angle(truth) - box_aspect_angle(guess);
-        float turn =
-            box_aspect_share(intersection / area.joined, angle) * 2 * BOX_ASPECT_WEIGHT * angle;
+        float iou = intersection * fast_reciprocal(area.joined);
+        float turn = box_aspect_share(iou, angle) * 2 * BOX_ASPECT_WEIGHT * angle;
         pull.w += turn * guess.h;
         pull.h -= turn * guess.w;
     }

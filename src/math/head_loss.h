@@ -1,11 +1,27 @@
 /* What a back end calls to train any kind of head.
  *
- * A cell is quiet if it answers for no truth and all its slots are quiet. Nearly all are, and their
- * only deltas come from head_quiet_delta. For any other cell a team calls head_start_cell, then
- * head_assign_truth for each of its truths in order, then head_finish_cell. */
+ * A cell is quiet if no truth has its place there, and all its slots are quiet. Nearly all are, and
+ * their only deltas come from head_quiet_delta. For any other cell a team calls head_start_cell,
+ * then head_assign_truth for each of its truths in order, then head_finish_cell. */
 #pragma once
 
 #include "math/region_loss.h"
+
+/* Where a head trains on a truth. */
+typedef struct {
+    int cell;         /* -1 for nowhere */
+    uint32_t anchors; /* a bit for each; a region chooses later, as it may go by its own boxes */
+} truth_place;
+
+MATH_FN truth_place head_place_truth(const yolo_head *head, const labelled_box *truth)
+{
+    truth_place place = {-1, 0};
+    if (!yolo_knows_class(&head->is, truth)) return place;
+    bool region = head->is.kind == HEAD_REGION;
+    if (!region) place.anchors = yolo_answering_anchors(head, truth->bounds);
+    if (region || place.anchors) place.cell = yolo_cell_of(head, truth->bounds);
+    return place;
+}
 
 MATH_FN bool head_slot_is_quiet(const yolo_settings *s, yolo_match match)
 {
@@ -39,12 +55,12 @@ MATH_FN void head_start_cell(const yolo_head *head, const yolo_cell *cell, bool 
 }
 
 MATH_FN void head_assign_truth(const yolo_head *head, const yolo_cell *cell,
-                               const labelled_box *truth, yolo_tally *tally)
+                               const labelled_box *truth, truth_place place, yolo_tally *tally)
 {
     if (head->is.kind == HEAD_REGION)
         region_assign_truth(head, cell, truth, tally);
     else
-        yolo_assign_truth(head, cell, truth, tally);
+        yolo_assign_truth(head, cell, truth, place.anchors, tally);
 }
 
 /* Afterwards any member may read any delta. */

@@ -42,6 +42,16 @@ MATH_FN bool team_any(bool mine)
 #endif
 }
 
+MATH_FN int team_count(int mine)
+{
+#if __CUDA_ARCH__ >= 800
+    mine = __reduce_add_sync(~0U, mine);
+#elif defined(__CUDA_ARCH__)
+    for (int apart = 16; apart > 0; apart /= 2) mine += __shfl_xor_sync(~0U, mine, apart);
+#endif
+    return mine;
+}
+
 MATH_FN float team_sum(float mine)
 {
 #ifdef __CUDA_ARCH__

@@ -13,6 +13,8 @@ typedef enum {
     HEAD_REGION,   /* x, y, w, h, with the logistic left to the decoding */
 } head_kind;
 
+enum { HEAD_MAX_SLOTS = 32 }; /* in a cell: a bit of a word, or a lane of a warp, for each */
+
 /* The fields have the names of their cfg keys. */
 typedef struct {
     float ignore_thresh, truth_thresh, iou_thresh;

@@ -35,11 +35,11 @@ MATH_FN bool team_owns(int item)
 
 MATH_FN void yolo_match_truth(yolo_match *match, box guess, box truth, int index)
 {
+    if (!box_iou_exceeds(guess, truth, match->iou)) return;
     float iou = box_iou(guess, truth);
-    if (iou > match->iou) {
-        match->iou = iou;
-        match->truth = index;
-    }
+    if (iou <= match->iou) return; /* equal but for rounding */
+    match->iou = iou;
+    match->truth = index;
 }
 
 /* Darknet passes over a truth whose class the head lacks. */
@@ -54,11 +54,8 @@ MATH_FN float yolo_grid_position(const yolo_settings *s, float centre, float siz
     return (centre + s->corner * size) * (float)cells;
 }
 
-/* The cell that answers for a truth, or -1. */
-MATH_FN int yolo_cell_of(const yolo_head *head, const labelled_box *truth)
+MATH_FN int yolo_cell_of(const yolo_head *head, box b)
 {
-    if (!yolo_knows_class(&head->is, truth)) return -1;
-    box b = truth->bounds;
     int column = (int)yolo_grid_position(&head->is, b.x, b.w, head->columns);
     int row = (int)yolo_grid_position(&head->is, b.y, b.h, head->rows);
     return MIN(MAX(row, 0), head->rows - 1) * head->columns +
@@ -223,26 +220,34 @@ MATH_FN int yolo_best_anchor(const yolo_head *head, box truth)
     return best;
 }
 
-MATH_FN bool yolo_anchor_answers(const yolo_head *head, int anchor, int best, box truth)
+/* A bit for each of the head's anchors that is trained on a truth. */
+MATH_FN uint32_t yolo_answering_anchors(const yolo_head *head, box truth)
 {
     const yolo_training *t = &head->is.train;
-    yolo_anchor a = head->anchors[anchor];
-    return a.listed == best || (t->iou_thresh < 1.0f &&
-                                yolo_size_fit(t->iou_thresh_kind, a.w, a.h, truth) > t->iou_thresh);
+    int best = yolo_best_anchor(head, truth);
+    uint32_t bits = 0;
+    for (int i = 0; i < head->is.anchors; i++) {
+        yolo_anchor a = head->anchors[i];
+        if (a.listed == best || (t->iou_thresh < 1.0f && yolo_size_fit(t->iou_thresh_kind, a.w, a.h,
+                                                                       truth) > t->iou_thresh))
+            bits |= 1U << i;
+    }
+    return bits;
 }
 
 MATH_FN void yolo_assign_truth(const yolo_head *head, const yolo_cell *cell,
-                               const labelled_box *truth, yolo_tally *tally)
+                               const labelled_box *truth, uint32_t anchors, yolo_tally *tally)
 {
     const yolo_settings *s = &head->is;
     const yolo_training *t = &s->train;
-    int best = yolo_best_anchor(head, truth->bounds);
     TEAM_FOR (a, s->anchors) {
-        if (!yolo_anchor_answers(head, a, best, truth->bounds)) continue;
+        if (!(anchors >> a & 1)) continue;
         box guess = yolo_train_box(head, cell, a, truth, tally);
-        overlap_kind reported = t->iou_loss == OVERLAP_GIOU ? OVERLAP_GIOU : OVERLAP_IOU;
-        tally->shortfall += 1.0f - box_overlap(reported, guess, truth->bounds);
-        tally->iou += box_iou(guess, truth->bounds);
+        float iou = box_iou(guess, truth->bounds);
+        bool reports_giou = t->iou_loss == OVERLAP_GIOU;
+        tally->shortfall +=
+            1.0f - (reports_giou ? box_overlap(OVERLAP_GIOU, guess, truth->bounds) : iou);
+        tally->iou += iou;
         tally->count++;
 
         int at = a * yolo_entries(s) + yolo_objectness_entry(s);
@@ -252,7 +257,7 @@ MATH_FN void yolo_assign_truth(const yolo_head *head, const yolo_cell *cell,
     }
     for (int a = 0; a < s->anchors; a++) {
         int at = a * yolo_entries(s) + yolo_objectness_entry(s) + 1;
-        if (yolo_anchor_answers(head, a, best, truth->bounds))
+        if (anchors >> a & 1)
             yolo_train_classes(head, cell->deltas + at, cell->outputs + at, truth->class_id);
     }
 }
@@ -262,9 +267,10 @@ MATH_FN void yolo_average_slot(const yolo_head *head, const yolo_cell *cell, int
 {
     const yolo_settings *s = &head->is;
     int objectness = yolo_objectness_entry(s);
-    float *d = cell->deltas + (ptrdiff_t)anchor * yolo_entries(s), raised = 0.0f;
-    TEAM_FOR (c, s->classes) raised += (float)(d[objectness + 1 + c] > 0.0f);
-    raised = team_sum(raised);
-    if (raised > 1.0f && team_owns(anchor) && d[objectness] != 0.0f)
-        for (int i = 0; i < objectness; i++) d[i] /= raised;
+    float *d = cell->deltas + (ptrdiff_t)anchor * yolo_entries(s);
+    int raised = 0;
+    TEAM_FOR (c, s->classes) raised += d[objectness + 1 + c] > 0.0f;
+    raised = team_count(raised);
+    if (raised > 1 && team_owns(anchor) && d[objectness] != 0.0f)
+        for (int i = 0; i < objectness; i++) d[i] /= (float)raised;
 }

@@ -40,7 +40,7 @@ bool detect_extend(graph *g, void *ports)
         total += count_slots(&head->outputs);
         suppress = (suppress_settings){head->outputs.yolo.classes, head->outputs.yolo.suppression};
     }
-    if (total * suppress.classes > INT_MAX)
+    if (ROUND_UP(total, SLOT_STATE_RUN) * suppress.classes > INT_MAX)
         return error_set(g->err,
                          "the heads give more than %d scores for an image\n"
                          "  fix: lower the width and height",
@@ -51,7 +51,7 @@ bool detect_extend(graph *g, void *ports)
     p->reports = graph_records(g, HOME_RESULT, 1, sizeof(suppress_report));
     tensor slots =
         graph_records(g, HOME_WORKSPACE, (int)total, slot_record_bytes(suppress.classes));
-    tensor states = graph_records(g, HOME_WORKSPACE, (int)total, 1);
+    tensor states = graph_records(g, HOME_WORKSPACE, (int)ROUND_UP(total, SLOT_STATE_RUN), 1);
     int first_slot = 0;
     for (const graph_head *head = g->heads; head < g->heads + g->head_count; head++) {
         if (!is_detection_head(head)) continue;

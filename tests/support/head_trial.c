@@ -10,7 +10,7 @@ static bool one_in(random_stream *r, int count)
 static void draw_anchors(head_case *h, random_stream *r)
 {
     bool region = head_is(h, "region");
-    h->slots = RANDOM_PICK(r, int, 1, 2, 3, 3, 3, 4, 5, 35); /* the last is more than a warp */
+    h->slots = RANDOM_PICK(r, int, 1, 2, 3, 3, 3, 4, 5, HEAD_MAX_SLOTS);
     h->num = region ? h->slots : h->slots + random_below(r, 5);
     int first = random_below(r, h->num);
     for (int i = 0; i < h->slots; i++) h->mask[i] = region ? i : (first + i) % h->num;
