@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "base/random.h"
+#include "math/overlap.h"
 #include "tasks/precision.h"
 
 enum { IMAGES = 5, CLASSES = 3, TRUTHS = 6, FOUND = 30 };

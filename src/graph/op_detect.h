@@ -6,7 +6,7 @@
  * An image's slots are numbered through all heads: by head, then by cell, then by anchor. */
 #pragma once
 
-#include "math/yolo.h"
+#include "math/head.h"
 
 /* What to look for in one image. */
 typedef struct {

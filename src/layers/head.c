@@ -1,6 +1,7 @@
 #include "layers/head.h"
 
 #include "base/text.h"
+#include "math/yolo.h"
 
 #include <strings.h>
 

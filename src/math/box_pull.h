@@ -5,7 +5,7 @@
  * distance term has the opposite sign, and the aspect term lacks its 1 / (w^2 + h^2). */
 #pragma once
 
-#include "math/box.h"
+#include "math/overlap.h"
 
 typedef struct {
     float intersection, joined, enclosed;

@@ -2,6 +2,8 @@
  * those few, the claims, are sorted. The others are false by any rule, and are merely counted. */
 #include "tasks/precision.h"
 
+#include "math/overlap.h"
+
 #include <stdlib.h>
 
 typedef enum { VERDICT_FALSE, VERDICT_TRUE, VERDICT_IGNORED } verdict;
