@@ -172,6 +172,7 @@ GRADIENT_TEST(correlate_second_grad, OP_CORRELATE, OP_CORRELATE_SECOND_GRAD, CAS
 GRADIENT_TEST(correlate_coords_grad, OP_CORRELATE, OP_CORRELATE_COORDS_GRAD, CASES, build_correlate,
               by_coords)
 GRADIENT_TEST(multiply_grad, OP_MULTIPLY, OP_MULTIPLY_GRAD, CASES, build_multiply, by_other)
+GRADIENT_TEST(resize_grad, OP_RESIZE, OP_RESIZE_GRAD, CASES, build_resize, by_input)
 GRADIENT_TEST(share_grad, OP_SHARE, OP_SHARE_GRAD, CASES, build_share, by_input)
 GRADIENT_TEST(softmax_grad, OP_SOFTMAX, OP_SOFTMAX_GRAD, CASES, build_softmax, by_input)
 

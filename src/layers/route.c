@@ -3,7 +3,7 @@
 
 typedef struct {
     cfg_words layers;
-    int groups, group_id;
+    int groups, group_id, first, count;
 } route_keys;
 
 static const cfg_key keys[] = {
@@ -11,6 +11,10 @@ static const cfg_key keys[] = {
     CFG_INT(route_keys, groups, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
             .help = "equal runs of channels that each is cut into"),
     CFG_INT(route_keys, group_id, CFG_RANGE(0, LAYER_MAX_CHANNELS), .help = "the run to take"),
+    CFG_INT(route_keys, first, CFG_RANGE(0, LAYER_MAX_CHANNELS),
+            .help = "channels to skip at the start of that run"),
+    CFG_INT(route_keys, count, CFG_RANGE(1, LAYER_MAX_CHANNELS),
+            .help = "channels to take from there, if not all"),
     {0},
 };
 
@@ -32,8 +36,13 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
                             "groups=%d does not divide the %d channels of layer %s\n"
                             "  fix: use a number that does",
                             k->groups, source.c, k->layers.items[i]);
-        int run = source.c / k->groups;
-        parts[i] = graph_slice(g, source, k->group_id * run, run);
+        int run = source.c / k->groups, count = k->count ? k->count : run - k->first;
+        if (count < 1 || k->first + count > run)
+            return cfg_fail(
+                g->err, at->cfg, k->count ? "count" : "first",
+                "asks for more than the %d channels of layer %s\n  fix: lower first or count", run,
+                k->layers.items[i]);
+        parts[i] = graph_slice(g, source, k->group_id * run + k->first, count);
     }
     if (!g->failed) *out = graph_concat(g, parts, k->layers.count);
     return true;

@@ -50,7 +50,7 @@ typedef enum {
     WEIGHTS_MAY_BE_PARTIAL, /* a backbone: the layers after its end start fresh */
 } weights_rule;
 
-/* Puts the parameters on a device: from a file in Darknet's format, or drawn from `seed` where
+/* Puts the parameters on a device: from a Darknet or safetensors file, or drawn from `seed` where
  * there is none (`weights_path` may be NULL). */
 bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, uint64_t seed,
               error *err);

@@ -1,6 +1,5 @@
-/* Darknet's weights files: a header, then each layer's arrays of floats, with no names or shapes.
- * Only the length can show that a file is for another network, so it must be exact. */
-#include "net/net.h"
+/* A network's parameters: drawn at random, or moved between files and the device. */
+#include "net/stored.h"
 
 #include "base/file.h"
 #include "base/random.h"
@@ -8,37 +7,22 @@
 #include <math.h>
 #include <string.h>
 
-enum { VERSION_BYTES = 12, TRANSPOSING_VERSION = 1000 };
-static const int32_t WRITTEN_VERSION[] = {0, 2, 5};
-
-/* One array of a file: a kernel, or one row of another parameter. */
-typedef struct {
-    const param *param;
-    int row;
-    size_t floats;
-} stored_array;
-
-typedef struct {
-    stored_array *items;
-    int count;
-    size_t floats;
-} file_layout;
-
-static bool add_arrays(file_layout *layout, arena *a, const param *p, int row, int end, error *err)
+static bool add_arrays(stored_arrays *layout, arena *a, const param *p, int row, int end,
+                       error *err)
 {
     for (; row < end; row++) {
         stored_array *array = ARENA_PUSH(a, layout->items, layout->count, err);
         if (!array) return false;
         size_t rows = p->kind == PARAM_KERNEL ? tensor_pixels(p->shape) : 1;
-        *array = (stored_array){p, row, rows * (size_t)p->shape.c};
-        layout->floats += array->floats;
+        *array = (stored_array){.param = p, .row = row, .count = rows * (size_t)p->shape.c};
+        layout->floats += array->count;
     }
     return true;
 }
 
-static bool list_arrays(file_layout *layout, arena *a, const net *n, bool loading, error *err)
+static bool list_arrays(stored_arrays *layout, arena *a, const net *n, bool loading, error *err)
 {
-    *layout = (file_layout){0};
+    *layout = (stored_arrays){0};
     for (int i = 0; i < n->params.count; i++) {
         const param *p = &n->params.items[i];
         const layer_options *options = &n->layers[p->layer].options;
@@ -105,13 +89,16 @@ static void draw_kernel(float *values, const param *p, uint64_t key)
 }
 
 /* Sets every parameter but the kernels that the file has, which are most of the work. */
-static void initialise(float *values, const net *n, int loaded_layers, uint64_t seed)
+static void initialise(float *values, const net *n, const stored_arrays *arrays, uint64_t seed)
 {
+    const stored_array *array = arrays->items, *end = array + arrays->count;
     for (int i = 0; i < n->params.count; i++) {
         const param *p = &n->params.items[i];
-        bool loaded = p->layer < loaded_layers && !n->layers[p->layer].options.dontload;
-        if (p->kind == PARAM_KERNEL && !loaded)
-            draw_kernel(values, p, random_mix(seed, RANDOM_WEIGHTS));
+        if (p->kind == PARAM_KERNEL) {
+            while (array < end && (array->param->kind != PARAM_KERNEL || array->param < p)) array++;
+            if (array == end || array->param != p || !array->floats)
+                draw_kernel(values, p, random_mix(seed, RANDOM_WEIGHTS));
+        }
         for (int row = 0; p->kind == PARAM_SHARES && row < p->shape.w; row++)
             fill_row(values, p, row, 1);
         if (p->kind == PARAM_NORM) {
@@ -121,129 +108,47 @@ static void initialise(float *values, const net *n, int loaded_layers, uint64_t 
     }
 }
 
-typedef struct {
-    const char *path;
-    uint64_t seen;
-    bool connected_transposed;
-    float *floats;
-    size_t header_bytes, body_bytes;
-} weights_file;
-
-static const char *describe_impostor(const char *bytes, size_t size)
-{
-    if (size == 0) return "is empty";
-    if (bytes[strspn(bytes, " \t\r\n")] == '<') return "is a web page";
-    if (strncmp(bytes, "version https://git-lfs", 23) == 0) return "is a Git LFS pointer";
-    if (strncmp(bytes, "PK", 2) == 0) return "is a zip archive, such as PyTorch writes";
-    return "does not start with a Darknet weights header";
-}
-
-static bool open_weights(weights_file *file, arena *a, const char *path, error *err)
-{
-    size_t size = 0;
-    char *bytes = file_read(a, path, &size, err);
-    if (!bytes) return false;
-    uint32_t version[2] = {0};
-    memcpy(version, bytes, MIN(size, sizeof version));
-    bool plausible = version[0] < 10 * TRANSPOSING_VERSION && version[1] < 10 * TRANSPOSING_VERSION;
-    size_t seen_bytes = plausible && version[0] * 10 + version[1] >= 2 ? 8 : 4;
-    size_t header = VERSION_BYTES + seen_bytes;
-    if (!plausible || size < header)
-        return error_set(err,
-                         "%s: %s\n  fix: give a .weights file in Darknet's format here, and "
-                         "download it again if it was one",
-                         path, describe_impostor(bytes, size));
-    *file = (weights_file){
-        .path = path,
-        .connected_transposed = MAX(version[0], version[1]) > TRANSPOSING_VERSION,
-        .floats = (float *)(bytes + header),
-        .header_bytes = header,
-        .body_bytes = size - header,
-    };
-    memcpy(&file->seen, bytes + VERSION_BYTES, seen_bytes);
-    return true;
-}
-
-static bool skips_arrays(const net *n)
-{
-    for (int i = 0; i < n->layer_count; i++)
-        if (n->layers[i].options.dontload || n->layers[i].options.dontloadscales) return true;
-    return false;
-}
-
-static int line_of(const net *n, int layer)
-{
-    return n->cfg.sections[layer + 1].line;
-}
-
-/* Sets how many layers the file holds, or fails if its length does not fit the rule. */
-static bool count_layers(int *layers, const net *n, const file_layout *layout,
-                         const weights_file *file, weights_rule rule, error *err)
-{
-    size_t needed = layout->floats * sizeof(float), before = 0, layer_start = 0;
-    *layers = n->layer_count;
-    if (file->body_bytes == needed || (file->body_bytes > needed && skips_arrays(n))) return true;
-    for (int i = 0; i < layout->count && before <= file->body_bytes; i++) {
-        int layer = layout->items[i].param->layer;
-        if (i == 0 || layer != *layers) layer_start = before;
-        *layers = layer;
-        before += layout->items[i].floats * sizeof(float);
-    }
-    bool backbone = file->body_bytes == layer_start && layer_start > 0;
-    if (backbone && rule == WEIGHTS_MAY_BE_PARTIAL) {
-        error_warn(err, "%s: holds the layers before %d (%s:%d); the rest start fresh", file->path,
-                   *layers, n->path, line_of(n, *layers));
-        return true;
-    }
-    error_set(err, "%s: has %zu bytes, but %s needs %zu", file->path,
-              file->header_bytes + file->body_bytes, n->path, file->header_bytes + needed);
-    if (file->body_bytes > needed)
-        return error_append(err, "\n  fix: use the cfg that these weights were trained with, with "
-                                 "the same classes and filters");
-    error_append(err, "; it ends %s layer %d (line %d)", backbone ? "just before" : "inside",
-                 *layers, line_of(n, *layers));
-    return error_append(err, backbone ? ", so it is a backbone, not a trained model\n"
-                                        "  fix: train from it, and use the weights that gives"
-                                      : "\n  fix: download it again, or use the cfg that it was "
-                                        "trained with, with the same classes and filters");
-}
-
-static bool load_array(float *values, const stored_array *array, float *stored,
-                       const weights_file *file, const net *n, error *err)
+static bool load_array(float *values, const stored_array *array, const char *path, const net *n,
+                       error *err)
 {
     const param *p = array->param;
-    if (!all_finite(stored, array->floats))
+    if (!all_finite(array->floats, array->count))
         return error_set(err,
                          "%s: layer %d (%s:%d) has values that are not finite\n"
                          "  fix: use weights from before the training diverged",
-                         file->path, p->layer, n->path, line_of(n, p->layer));
+                         path, p->layer, n->path, net_layer_line(n, p->layer));
     if (p->kind == PARAM_KERNEL)
-        move_kernel(row_of(values, p, 0), stored, p->shape,
-                    p->transposed || (p->connected && file->connected_transposed), true);
+        move_kernel(row_of(values, p, 0), array->floats, p->shape, array->transposed, true);
     else
-        /* NOLINTNEXTLINE(*NonNull*): the analyser cannot see that error_set() is false */
-        memcpy(row_of(values, p, array->row), stored, array->floats * sizeof(float));
+        memcpy(row_of(values, p, array->row), array->floats, array->count * sizeof(float));
     if (p->kind == PARAM_NORM && array->row == NORM_MEAN)
         fill_row(values, p, NORM_AGE, NORM_SETTLED_AGE);
     return true;
 }
 
+static bool find_arrays(stored_arrays *arrays, net *n, arena *a, const char *path,
+                        weights_rule rule, error *err)
+{
+    stored_file file = {.path = path};
+    file.bytes = file_read(a, path, &file.size, err);
+    if (!file.bytes) return false;
+    return safetensors_recognise(&file)
+               ? safetensors_find(arrays, a, n, &file, rule, err)
+               : darknet_weights_find(arrays, &n->seen, n, &file, rule, err);
+}
+
 static bool read_values(float *values, net *n, arena *a, const char *path, weights_rule rule,
                         uint64_t seed, error *err)
 {
-    weights_file file = {0};
-    file_layout layout = {0};
-    int layers = 0;
-    if (path && (!open_weights(&file, a, path, err) || !list_arrays(&layout, a, n, true, err) ||
-                 !count_layers(&layers, n, &layout, &file, rule, err)))
+    stored_arrays arrays;
+    n->seen = 0;
+    if (!list_arrays(&arrays, a, n, true, err) ||
+        (path && !find_arrays(&arrays, n, a, path, rule, err)))
         return false;
-    initialise(values, n, layers, seed);
-    float *stored = file.floats;
-    for (int i = 0; i < layout.count && layout.items[i].param->layer < layers; i++) {
-        if (!load_array(values, &layout.items[i], stored, &file, n, err)) return false;
-        stored += layout.items[i].floats;
-    }
-    n->seen = file.seen;
+    initialise(values, n, &arrays, seed);
+    for (int i = 0; i < arrays.count; i++)
+        if (arrays.items[i].floats && !load_array(values, &arrays.items[i], path, n, err))
+            return false;
     return true;
 }
 
@@ -262,37 +167,32 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
     return loaded;
 }
 
-static bool store_arrays(float *stored, float *values, const file_layout *layout, const net *n,
-                         error *err)
+static bool store_array(const stored_array *array, float *values, const net *n, error *err)
 {
-    for (int i = 0; i < layout->count; stored += layout->items[i++].floats) {
-        const stored_array *array = &layout->items[i];
-        const param *p = array->param;
-        if (p->kind == PARAM_KERNEL)
-            move_kernel(row_of(values, p, 0), stored, p->shape, false, false);
-        else
-            memcpy(stored, row_of(values, p, array->row), array->floats * sizeof(float));
-        if (!all_finite(stored, array->floats))
-            return error_set(err,
-                             "%s:%d: layer %d has weights that are not finite, so they are not "
-                             "saved\n  fix: train with a lower learning_rate or a longer burn_in",
-                             n->path, line_of(n, p->layer), p->layer);
-    }
-    return true;
+    const param *p = array->param;
+    if (p->kind == PARAM_KERNEL)
+        move_kernel(row_of(values, p, 0), array->floats, p->shape, false, false);
+    else
+        memcpy(array->floats, row_of(values, p, array->row), array->count * sizeof(float));
+    return all_finite(array->floats, array->count) ||
+           error_set(err,
+                     "%s:%d: layer %d has weights that are not finite, so they are not "
+                     "saved\n  fix: train with a lower learning_rate or a longer burn_in",
+                     n->path, net_layer_line(n, p->layer), p->layer);
 }
 
 void *net_serialize_values(const net *n, float *values, uint64_t seen, arena *a, size_t *size,
                            error *err)
 {
-    const size_t header = VERSION_BYTES + sizeof seen;
-    file_layout layout;
-    if (!list_arrays(&layout, a, n, false, err)) return NULL;
-    *size = header + layout.floats * sizeof(float);
-    char *bytes = arena_alloc(a, *size, 1, err);
-    if (!bytes) return NULL;
-    memcpy(bytes, WRITTEN_VERSION, VERSION_BYTES);
-    memcpy(bytes + VERSION_BYTES, &seen, sizeof seen);
-    return store_arrays((float *)(bytes + header), values, &layout, n, err) ? bytes : NULL;
+    stored_arrays arrays;
+    stored_file file = {0};
+    if (!list_arrays(&arrays, a, n, false, err) ||
+        !darknet_weights_create(&file, &arrays, seen, a, err))
+        return NULL;
+    for (int i = 0; i < arrays.count; i++)
+        if (!store_array(&arrays.items[i], values, n, err)) return NULL;
+    *size = file.size;
+    return file.bytes;
 }
 
 void *net_serialize(const net *n, arena *a, size_t *size, error *err)

@@ -28,6 +28,36 @@ static estimate expect_multiply_grad(const op *o, place p)
     return sum;
 }
 
+static estimate expect_affine(const op *o, place p)
+{
+    return plus(scaled(exactly(element(&o->in, p)), o->affine.scale), exactly(o->affine.shift));
+}
+
+/* How much of input `i` is in output `o`. */
+static double interpolation(int o, int outputs, int i, int inputs, bool corners)
+{
+    double at =
+        corners ? o * (inputs - 1.0) / MAX(outputs - 1, 1) : (o + 0.5) * inputs / outputs - 0.5;
+    return fmax(1 - fabs(fmin(fmax(at, 0), inputs - 1) - i), 0);
+}
+
+static estimate expect_resize(const op *o, place p)
+{
+    bool forward = o->kind == OP_RESIZE, corners = o->resize.corners;
+    const tensor *from = forward ? &o->in : &o->grad;
+    estimate sum = {0};
+    for (place q = {p.n, 0, 0, p.c}; q.y < from->h; q.y++) {
+        double down = forward ? interpolation(p.y, o->out.h, q.y, from->h, corners)
+                              : interpolation(q.y, from->h, p.y, o->out.h, corners);
+        for (q.x = 0; down > 0 && q.x < from->w; q.x++) {
+            double across = forward ? interpolation(p.x, o->out.w, q.x, from->w, corners)
+                                    : interpolation(q.x, from->w, p.x, o->out.w, corners);
+            accumulate(&sum, exactly(element(from, q) * down * across * o->resize.scale));
+        }
+    }
+    return sum;
+}
+
 static estimate expect_gather(const op *o, place p)
 {
     const int32_t *table = o->table.data;
@@ -126,6 +156,9 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     case OP_COPY: return expect_copy(o, p);
     case OP_MULTIPLY: return expect_multiply(o, p);
     case OP_MULTIPLY_GRAD: return expect_multiply_grad(o, p);
+    case OP_AFFINE: return expect_affine(o, p);
+    case OP_RESIZE:
+    case OP_RESIZE_GRAD: return expect_resize(o, p);
     case OP_GATHER: return expect_gather(o, p);
     case OP_DROPOUT: return expect_dropout(o, p);
     case OP_SHARE: return expect_share(o, p);

@@ -137,6 +137,7 @@ void build_copy(trial *t, int number)
     o->copy.to = unit * trial_between(t, 0, (out.c - o->copy.count) / unit);
     o->copy.from = unit * trial_between(t, 0, 11 / unit);
     in.c = o->copy.from + o->copy.count + TRIAL_PICK(t, 0, 0, 3, PACK);
+    if (trial_chance(t, 4)) (trial_chance(t, 2) ? &in : &out)->type = DTYPE_F32;
     if (trial_chance(t, 8))
         o->copy = (copy_settings){0};
     else
@@ -158,6 +159,29 @@ void build_multiply(trial *t, int number)
     else
         add_input(t, &o->grad, shape, 1);
     trial_sum_output(t, o->kind == OP_MULTIPLY ? shape : other);
+}
+
+void build_affine(trial *t, int number)
+{
+    tensor shape = random_shape(t, number);
+    t->op.affine =
+        (affine_settings){random_between(&t->random, -2, 2), random_between(&t->random, -1, 1)};
+    add_input(t, &t->op.in, shape, 2);
+    trial_sum_output(t, shape);
+}
+
+void build_resize(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor small = random_shape(t, number % 10);
+    if (trial_chance(t, 3)) small.type = DTYPE_F32;
+    tensor large = small;
+    large.h *= TRIAL_PICK(t, 1, 2, 3, 8);
+    large.w *= TRIAL_PICK(t, 1, 2, 3, 8);
+    o->resize = (resize_settings){trial_chance(t, 2) ? 1 : 8, number % 2};
+    bool forward = o->kind == OP_RESIZE;
+    add_input(t, forward ? &o->in : &o->grad, forward ? small : large, 2);
+    trial_sum_output(t, forward ? large : small);
 }
 
 void build_gather(trial *t, int number)

@@ -1,0 +1,124 @@
+/* Darknet's weights files: a header, then each layer's arrays of floats, with no names or shapes.
+ * Only the length can show that a file is for another network, so it must be exact. */
+#include "net/stored.h"
+
+#include <string.h>
+
+enum { VERSION_BYTES = 12, TRANSPOSING_VERSION = 1000 };
+static const int32_t WRITTEN_VERSION[] = {0, 2, 5};
+
+typedef struct {
+    const char *path;
+    uint64_t seen;
+    bool connected_transposed;
+    float *floats;
+    size_t header_bytes, body_bytes;
+} weights_file;
+
+static const char *describe_impostor(const char *bytes, size_t size)
+{
+    if (size == 0) return "is empty";
+    if (bytes[strspn(bytes, " \t\r\n")] == '<') return "is a web page";
+    if (strncmp(bytes, "version https://git-lfs", 23) == 0) return "is a Git LFS pointer";
+    if (strncmp(bytes, "PK", 2) == 0) return "is a zip archive, such as PyTorch writes";
+    return "does not start with a Darknet weights header";
+}
+
+static bool read_header(weights_file *file, const stored_file *source, error *err)
+{
+    const char *path = source->path;
+    char *bytes = source->bytes;
+    size_t size = source->size;
+    uint32_t version[2] = {0};
+    memcpy(version, bytes, MIN(size, sizeof version));
+    bool plausible = version[0] < 10 * TRANSPOSING_VERSION && version[1] < 10 * TRANSPOSING_VERSION;
+    size_t seen_bytes = plausible && version[0] * 10 + version[1] >= 2 ? 8 : 4;
+    size_t header = VERSION_BYTES + seen_bytes;
+    if (!plausible || size < header)
+        return error_set(err,
+                         "%s: %s\n  fix: give a .weights file in Darknet's format here, and "
+                         "download it again if it was one",
+                         path, describe_impostor(bytes, size));
+    *file = (weights_file){
+        .path = path,
+        .connected_transposed = MAX(version[0], version[1]) > TRANSPOSING_VERSION,
+        .floats = (float *)(bytes + header),
+        .header_bytes = header,
+        .body_bytes = size - header,
+    };
+    memcpy(&file->seen, bytes + VERSION_BYTES, seen_bytes);
+    return true;
+}
+
+static bool skips_arrays(const net *n)
+{
+    for (int i = 0; i < n->layer_count; i++)
+        if (n->layers[i].options.dontload || n->layers[i].options.dontloadscales) return true;
+    return false;
+}
+
+/* Sets how many layers the file holds, or fails if its length does not fit the rule. */
+static bool count_layers(int *layers, const net *n, const stored_arrays *layout,
+                         const weights_file *file, weights_rule rule, error *err)
+{
+    size_t needed = layout->floats * sizeof(float), before = 0, layer_start = 0;
+    *layers = n->layer_count;
+    if (file->body_bytes == needed || (file->body_bytes > needed && skips_arrays(n))) return true;
+    for (int i = 0; i < layout->count && before <= file->body_bytes; i++) {
+        int layer = layout->items[i].param->layer;
+        if (i == 0 || layer != *layers) layer_start = before;
+        *layers = layer;
+        before += layout->items[i].count * sizeof(float);
+    }
+    bool backbone = file->body_bytes == layer_start && layer_start > 0;
+    if (backbone && rule == WEIGHTS_MAY_BE_PARTIAL) {
+        error_warn(err, "%s: holds the layers before %d (%s:%d); the rest start fresh", file->path,
+                   *layers, n->path, net_layer_line(n, *layers));
+        return true;
+    }
+    error_set(err, "%s: has %zu bytes, but %s needs %zu", file->path,
+              file->header_bytes + file->body_bytes, n->path, file->header_bytes + needed);
+    if (file->body_bytes > needed)
+        return error_append(err, "\n  fix: use the cfg that these weights were trained with, with "
+                                 "the same classes and filters");
+    error_append(err, "; it ends %s layer %d (line %d)", backbone ? "just before" : "inside",
+                 *layers, net_layer_line(n, *layers));
+    return error_append(err, backbone ? ", so it is a backbone, not a trained model\n"
+                                        "  fix: train from it, and use the weights that gives"
+                                      : "\n  fix: download it again, or use the cfg that it was "
+                                        "trained with, with the same classes and filters");
+}
+
+bool darknet_weights_find(stored_arrays *arrays, uint64_t *seen, const net *n,
+                          const stored_file *source, weights_rule rule, error *err)
+{
+    weights_file file = {0};
+    int layers = 0;
+    if (!read_header(&file, source, err) || !count_layers(&layers, n, arrays, &file, rule, err))
+        return false;
+    float *next = file.floats;
+    for (int i = 0; i < arrays->count && arrays->items[i].param->layer < layers; i++) {
+        stored_array *array = &arrays->items[i];
+        array->floats = next;
+        array->transposed =
+            array->param->transposed || (array->param->connected && file.connected_transposed);
+        next += array->count;
+    }
+    *seen = file.seen;
+    return true;
+}
+
+bool darknet_weights_create(stored_file *file, stored_arrays *arrays, uint64_t seen, arena *a,
+                            error *err)
+{
+    const size_t header = VERSION_BYTES + sizeof seen;
+    file->size = header + arrays->floats * sizeof(float);
+    file->bytes = arena_alloc(a, file->size, 1, err);
+    if (!file->bytes) return false;
+    memcpy(file->bytes, WRITTEN_VERSION, VERSION_BYTES);
+    memcpy(file->bytes + VERSION_BYTES, &seen, sizeof seen);
+    float *next = (float *)(file->bytes + header);
+    for (int i = 0; i < arrays->count; next += arrays->items[i++].count)
+        arrays->items[i].floats = next;
+    return true;
+}
