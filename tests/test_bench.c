@@ -1,0 +1,70 @@
+/* What `darknet bench` reports, but never how long anything took. */
+#include "test.h"
+
+#include <jansson.h>
+
+#define BACKBONE                                                                                   \
+    "[net]\nbatch=2\nwidth=32\nheight=32\nchannels=3\n"                                            \
+    "[convolutional]\nbatch_normalize=1\nfilters=8\nsize=3\npad=1\nactivation=mish\n"              \
+    "[maxpool]\nsize=2\nstride=2\n"                                                                \
+    "[convolutional]\nfilters=7\nsize=1\nactivation=linear\n"
+
+static const char *write_detector(void)
+{
+    return test_write("detector.cfg", BACKBONE "[yolo]\nmask=0\nanchors=4,4\nclasses=2\nnum=1\n");
+}
+
+static const char *device_name(void)
+{
+    return test_device()->is_gpu ? "gpu" : "cpu";
+}
+
+static bool lists_kind(const json_t *report, const char *kind)
+{
+    return json_object_get(json_object_get(json_object_get(report, "layers"), "kinds"), kind);
+}
+
+static json_t *bench(const char *cfg, const char *job)
+{
+    program_result result = DARKNET("bench", cfg, job, "--batch", "3", "--size", "48x32", "--json",
+                                    "--layers", "--seconds", "0", "--device", device_name());
+    assert_string_equal(result.err, "");
+    json_t *report = json_loads(result.out, 0, NULL);
+    assert_int_equal(json_integer_value(json_object_get(report, "batch")), 3);
+    assert_int_equal(json_integer_value(json_object_get(report, "width")), 48);
+    assert_int_equal(json_integer_value(json_object_get(report, "height")), 32);
+    return report;
+}
+
+DEVICE_TEST(times_the_whole_job, EVERY_DEVICE)
+{
+    const char *detector = write_detector();
+    const char *classifier = test_write("classifier.cfg", BACKBONE "[avgpool]\n[softmax]\n");
+    const struct {
+        const char *cfg, *job, *last_op;
+        bool updates;
+    } jobs[] = {
+        {detector, "train", "yolo loss", true},
+        {detector, "infer", "suppress", false},
+        {classifier, "train", "softmax loss", true},
+        {classifier, "infer", "softmax", false},
+    };
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        json_t *report = bench(jobs[i].cfg, jobs[i].job);
+        assert_true(lists_kind(report, "sample") && lists_kind(report, jobs[i].last_op));
+        assert_int_equal(lists_kind(report, "update"), jobs[i].updates);
+        json_decref(report);
+    }
+}
+
+TEST(refuses_what_it_cannot_read)
+{
+    const char *cfg = write_detector();
+    const char *const sizes[] = {"0", "32x", "x32", "32x32x3", "32.5", "99999999999999999999"};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        program_result result = DARKNET("bench", cfg, "infer", "--size", sizes[i]);
+        assert_int_equal(result.status, 1);
+        assert_contains(result.err, "--size cannot be");
+    }
+    assert_contains(DARKNET("bench", cfg, "test").err, "fix: write train or infer");
+}
