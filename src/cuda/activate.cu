@@ -8,6 +8,16 @@
 #include "cuda/strips.cuh"
 #include "cuda/totals.cuh"
 
+/* In 16 bits there are so many elements to a byte that a branch on the activation shows, so the
+ * usual ones get kernels of their own. The others are this, and are read from the op. */
+constexpr activation ANY_ACTIVATION = ACTIVATION_COUNT;
+
+/* Blocks on a multiprocessor, which sets how many registers a thread has. */
+template <activation KIND>
+constexpr int FORWARD_RESIDENT = KIND == ANY_ACTIVATION ? 3 : 4;
+template <activation KIND>
+constexpr int BACKWARD_RESIDENT = FORWARD_RESIDENT<KIND> - 1;
+
 /* The activation's input is x * scale + shift. */
 struct affine {
     pack<float> scale, shift;
@@ -30,8 +40,8 @@ struct affine {
     }
 };
 
-template <class T>
-static __global__ void __launch_bounds__(STRIP_THREADS)
+template <class T, activation KIND>
+static __global__ void __launch_bounds__(STRIP_THREADS, FORWARD_RESIDENT<KIND>)
     activate_kernel(const __grid_constant__ op o, strip_walk walk)
 {
     await_previous_kernel();
@@ -45,7 +55,7 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
     };
     walk.visit<STRIP_DEPTH<T>>(fetch, [&](uint32_t pixel, const two_packs<T> &raw) {
         pack<float> y = normalise(pack_widen(raw.first));
-        replace_by_values(o.activation, y.lane);
+        replace_by_values(KIND == ANY_ACTIVATION ? o.activation : KIND, y.lane);
         if (tensor_exists(o.addend)) pack_add(y, pack_widen(raw.second));
         pack_clear_spare(y, walk.channels - channel);
         pack_store(tensor_at<T>(o.out, pixel, channel), y);
@@ -57,8 +67,8 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
 enum { CORRECTION_SLOPE, CORRECTION_OFFSET, CORRECTION_ROWS };
 
 /* SUMS leaves partial sums of g and g * (x - mean). STORES writes dx, with [corrections]. */
-template <class T, bool SUMS, bool STORES>
-static __global__ void __launch_bounds__(STRIP_THREADS, SUM_BLOCKS_PER_MULTIPROCESSOR)
+template <class T, activation KIND, bool SUMS, bool STORES>
+static __global__ void __launch_bounds__(STRIP_THREADS, BACKWARD_RESIDENT<KIND>)
     activate_grad_kernel(const __grid_constant__ op o, strip_walk walk, float *partials,
                          tensor corrections)
 {
@@ -74,13 +84,15 @@ static __global__ void __launch_bounds__(STRIP_THREADS, SUM_BLOCKS_PER_MULTIPROC
         }
 
         auto fetch = [&](uint32_t pixel) {
-            return two_packs<T>{pack_fetch_optional<T>(o.in, pixel, channel),
+            return two_packs<T>{KIND == ANY_ACTIVATION
+                                    ? pack_fetch_optional<T>(o.in, pixel, channel)
+                                    : pack_fetch(tensor_at<T>(o.in, pixel, channel)),
                                 pack_fetch(tensor_at<T>(o.grad, pixel, channel))};
         };
         walk.visit<STRIP_DEPTH<T>>(fetch, [&](uint32_t pixel, const two_packs<T> &raw) {
             pack<float> x = pack_widen(raw.first), dy = pack_widen(raw.second);
             pack<float> g = normalise(x), dx;
-            replace_by_slopes(o.activation, g.lane);
+            replace_by_slopes(KIND == ANY_ACTIVATION ? o.activation : KIND, g.lane);
 #pragma unroll
             for (int i = 0; i < PACK; i++) {
                 g.lane[i] *= dy.lane[i];
@@ -105,59 +117,80 @@ static __global__ void __launch_bounds__(TOTAL_THREADS)
     finish_grad_kernel(tensor corrections, tensor param_grad, tensor stats, const float *partials,
                        int parts, float count)
 {
+    total_prefetch(param_grad);
     await_previous_kernel();
-    int channel = blockIdx.x * PACK + threadIdx.x;
+    int channel = total_channel();
     bool normalised = tensor_exists(stats), learns = threadIdx.x < PACK && channel < param_grad.c;
     float *bias_total = tensor_at<float>(param_grad, normalised ? NORM_BIAS : 0, channel);
     float *scale_total = tensor_at<float>(param_grad, NORM_SCALE, channel);
     float bias_gradient = learns ? *bias_total : 0.0f;
     float scale_gradient = learns && normalised ? *scale_total : 0.0f;
 
-    /* Each group's statistics are fetched while the sums before them are still on their way. */
-    float rows[STAT_ROWS] = {};
-    auto fetch_stats = [&](int group) {
+    struct group_stats {
+        float rows[STAT_ROWS];
+    };
+    auto fetch = [&](int group) {
+        group_stats found = {};
 #pragma unroll
         for (int row = 0; row < STAT_ROWS; row++)
-            if (group < stats.n)
-                rows[row] = *tensor_at<float>(stats, group * STAT_ROWS + row, channel);
+            if (normalised)
+                found.rows[row] = *tensor_at<float>(stats, group * STAT_ROWS + row, channel);
+        return found;
     };
-    auto take = [&](int group, double sum, double centred_sum) {
-        bias_gradient += (float)sum;
-        if (!normalised) return;
-        norm_backward back = norm_differentiate(rows, 1, (float)sum, (float)centred_sum, count);
-        fetch_stats(group + 1);
-        scale_gradient += back.scale_gradient;
-        *tensor_at<float>(corrections, group * CORRECTION_ROWS + CORRECTION_SLOPE, channel) =
-            back.slope;
-        *tensor_at<float>(corrections, group * CORRECTION_ROWS + CORRECTION_OFFSET, channel) =
-            back.offset;
+    auto correct = [&](int group, const group_stats &found, double sum, double centred_sum) {
+        norm_backward back =
+            norm_differentiate(found.rows, 1, (float)sum, (float)centred_sum, count);
+        if (normalised) {
+            int first_row = group * CORRECTION_ROWS;
+            *tensor_at<float>(corrections, first_row + CORRECTION_SLOPE, channel) = back.slope;
+            *tensor_at<float>(corrections, first_row + CORRECTION_OFFSET, channel) = back.offset;
+        }
+        return make_float2((float)sum, back.scale_gradient);
     };
-    if (threadIdx.x < PACK) fetch_stats(0);
-    total_each_group(partials, max(stats.n, 1), parts, gridDim.x * PACK, take);
+    total_each_group(partials, max(stats.n, 1), parts, fetch, correct, [&](float2 gradients) {
+        bias_gradient += gradients.x;
+        scale_gradient += gradients.y;
+    });
 
     if (learns) *bias_total = bias_gradient;
     if (learns && normalised) *scale_total = scale_gradient;
 }
 
+/* Calls body(T{}, a constant that holds KIND). */
+template <class Body>
+static void with_activation(dtype type, activation kind, Body body)
+{
+    with_element_type(type, [&](auto element) {
+        if constexpr (sizeof element == 2) {
+            if (kind == ACTIVATION_LEAKY)
+                return body(element, std::integral_constant<activation, ACTIVATION_LEAKY>{});
+            if (kind == ACTIVATION_MISH)
+                return body(element, std::integral_constant<activation, ACTIVATION_MISH>{});
+        }
+        body(element, std::integral_constant<activation, ANY_ACTIVATION>{});
+    });
+}
+
 void gpu_activate(gpu_queue *q, const op &o)
 {
-    with_element_type(o.out.type, [&](auto element) {
-        using T = decltype(element);
-        auto [walk, shape] = strip_plan_map(o.out, MAX(o.stats.n, 1), SWEEP_DOWN, STRIP_DEPTH<T>);
-        queue_launch(q, "activate", activate_kernel<T>, shape, o, walk);
+    with_activation(o.out.type, o.activation, [&](auto element, auto kind) {
+        constexpr activation KIND = decltype(kind)::value;
+        auto [walk, shape] =
+            strip_plan_map(q->card, o.out, MAX(o.stats.n, 1), SWEEP_DOWN, FORWARD_RESIDENT<KIND>);
+        queue_launch(q, "activate", activate_kernel<decltype(element), KIND>, shape, o, walk);
     });
 }
 
 /* Takes the sums, and returns the corrections that they call for. */
-template <class T, bool STORES>
+template <class T, activation KIND, bool STORES>
 static tensor sum_gradient(gpu_queue *q, const op &o)
 {
     int groups = MAX(o.stats.n, 1);
-    auto [walk, shape] = strip_plan_sums(q->card, o.grad, groups, STRIP_DEPTH<T>);
+    auto [walk, shape] = strip_plan_sums(q->card, o.grad, groups, BACKWARD_RESIDENT<KIND>);
     int parts = (int)shape.grid.y;
     float *partials = queue_scratch<float>(q, (size_t)groups * parts * 2 * walk.lanes);
-    queue_launch(q, "activate grad sums", activate_grad_kernel<T, true, STORES>, shape, o, walk,
-                 partials, tensor{});
+    queue_launch(q, "activate grad sums", activate_grad_kernel<T, KIND, true, STORES>, shape, o,
+                 walk, partials, tensor{});
 
     tensor corrections = {nullptr, o.stats.n, 1, CORRECTION_ROWS, walk.channels, walk.lanes};
     corrections.data = queue_scratch<float>(q, tensor_pixels(corrections) * walk.lanes);
@@ -166,21 +199,26 @@ static tensor sum_gradient(gpu_queue *q, const op &o)
     return corrections;
 }
 
+template <class T, activation KIND>
+static void sum_then_store(gpu_queue *q, const op &o)
+{
+    bool sums = tensor_exists(o.stats) || tensor_exists(o.param_grad);
+    tensor corrections = sums ? sum_gradient<T, KIND, false>(q, o) : tensor{};
+    if (!tensor_exists(o.out)) return;
+    auto [walk, shape] = strip_plan_map(q->card, o.out, MAX(o.stats.n, 1),
+                                        sums ? SWEEP_UP : SWEEP_DOWN, BACKWARD_RESIDENT<KIND>);
+    queue_launch(q, "activate grad", activate_grad_kernel<T, KIND, false, true>, shape, o, walk,
+                 nullptr, corrections);
+}
+
 void gpu_activate_grad(gpu_queue *q, const op &o)
 {
-    bool normalised = tensor_exists(o.stats), stores = tensor_exists(o.out);
-    bool sums = normalised || tensor_exists(o.param_grad);
-    with_element_type(o.grad.type, [&](auto element) {
-        using T = decltype(element);
-        if (sums && stores && !normalised) {
-            sum_gradient<T, true>(q, o);
-            return;
-        }
-        tensor corrections = sums ? sum_gradient<T, false>(q, o) : tensor{};
-        if (!stores) return;
-        auto [walk, shape] =
-            strip_plan_map(o.out, MAX(o.stats.n, 1), sums ? SWEEP_UP : SWEEP_DOWN, STRIP_DEPTH<T>);
-        queue_launch(q, "activate grad", activate_grad_kernel<T, false, true>, shape, o, walk,
-                     nullptr, corrections);
-    });
+    if (!tensor_exists(o.stats) && tensor_exists(o.param_grad) && tensor_exists(o.out))
+        with_element_type(o.grad.type, [&](auto element) {
+            sum_gradient<decltype(element), ANY_ACTIVATION, true>(q, o);
+        });
+    else
+        with_activation(o.grad.type, o.activation, [&](auto element, auto kind) {
+            sum_then_store<decltype(element), decltype(kind)::value>(q, o);
+        });
 }

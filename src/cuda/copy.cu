@@ -2,8 +2,10 @@
 #include "cuda/ops.cuh"
 #include "cuda/strips.cuh"
 
+enum { RESIDENT = 4 };
+
 template <class T>
-static __global__ void __launch_bounds__(STRIP_THREADS)
+static __global__ void __launch_bounds__(STRIP_THREADS, RESIDENT)
     copy_kernel(const __grid_constant__ op o, strip_walk walk)
 {
     await_previous_kernel();
@@ -30,10 +32,9 @@ bool gpu_copy_packs(gpu_queue *q, const op &o)
     if (o.copy.from % PACK != 0 || o.copy.to % PACK != 0) return false;
     for (const tensor &t : {o.in, o.addend})
         if (tensor_exists(t) && t.type != o.out.type) return false;
+    strip_launch plan = strip_plan_map(q->card, o.out, 1, SWEEP_DOWN, RESIDENT);
     with_element_type(o.out.type, [&](auto element) {
-        using T = decltype(element);
-        auto [walk, shape] = strip_plan_map(o.out, 1, SWEEP_DOWN, STRIP_DEPTH<T>);
-        queue_launch(q, "copy", copy_kernel<T>, shape, o, walk);
+        queue_launch(q, "copy", copy_kernel<decltype(element)>, plan.shape, o, plan.walk);
     });
     return true;
 }

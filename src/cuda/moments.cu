@@ -4,76 +4,104 @@
 #include "cuda/strips.cuh"
 #include "cuda/totals.cuh"
 
+enum { RESIDENT = 3 };
+
+/* The sums are taken about the group's first pixel, which goes to pivots[group][lanes]. Squares
+ * about zero would lose the variance of a map whose mean is large. */
 template <class T>
-static __global__ void __launch_bounds__(STRIP_THREADS, SUM_BLOCKS_PER_MULTIPROCESSOR)
-    moment_sums_kernel(float *partials, tensor x, strip_walk walk)
+static __global__ void __launch_bounds__(STRIP_THREADS, RESIDENT)
+    moment_sums_kernel(float *partials, float *pivots, tensor x, strip_walk walk)
 {
     await_previous_kernel();
     int channel = walk.channel();
     pack<float> sum = {}, squares = {};
-    auto fetch = [&](uint32_t pixel) { return pack_fetch(tensor_at<T>(x, pixel, channel)); };
-    auto add = [&](uint32_t, const pack<T> &raw) {
-        pack<float> v = pack_widen(raw);
+    if (channel < walk.lanes) {
+        auto fetch = [&](uint32_t pixel) { return pack_fetch(tensor_at<T>(x, pixel, channel)); };
+        pack<float> pivot = pack_widen(fetch(walk.group() * walk.pixels));
+        walk.visit<2 * STRIP_DEPTH<T>>(fetch, [&](uint32_t, const pack<T> &raw) {
+            pack<float> v = pack_widen(raw);
 #pragma unroll
-        for (int i = 0; i < PACK; i++) {
-            sum.lane[i] += v.lane[i];
-            squares.lane[i] += v.lane[i] * v.lane[i];
-        }
-    };
-    if (channel < walk.lanes) walk.visit<2 * STRIP_DEPTH<T>>(fetch, add);
+            for (int i = 0; i < PACK; i++) {
+                float d = v.lane[i] - pivot.lane[i];
+                sum.lane[i] += d;
+                squares.lane[i] += d * d;
+            }
+        });
+        if (blockIdx.y == 0 && threadIdx.y == 0)
+            pack_store(pivots + (size_t)walk.group() * walk.lanes + channel, pivot);
+    }
     strip_store_sums(partials, walk, sum, squares);
 }
 
 static __global__ void __launch_bounds__(TOTAL_THREADS)
-    finish_moments_kernel(tensor stats, tensor norm, const float *partials, int parts, double count)
+    finish_moments_kernel(tensor stats, tensor norm, const float *partials, const float *pivots,
+                          int parts, double count)
 {
+    total_prefetch(norm);
     await_previous_kernel();
-    int channel = blockIdx.x * PACK + threadIdx.x;
-    bool owns_channel = threadIdx.x < PACK && channel < stats.c;
+    int channel = total_channel();
+    bool is_real = channel < stats.c;
     float rows[NORM_ROWS] = {};
+    auto fetch = [&](int group) {
+        if (group < TOTAL_WARPS) /* later rounds keep the rolling values that they have */
 #pragma unroll
-    for (int row = 0; row < NORM_ROWS; row++)
-        if (owns_channel) rows[row] = *tensor_at<float>(norm, row, channel);
-
-    total_each_group(
-        partials, stats.n, parts, gridDim.x * PACK, [&](int group, double sum, double squares) {
-            float found[STAT_ROWS] = {};
-            if (owns_channel) norm_observe(found, rows, 1, sum, squares, count);
+            for (int row = 0; row < NORM_ROWS; row++)
+                rows[row] = *tensor_at<float>(norm, row, channel);
+        return pivots ? pivots[(size_t)group * gridDim.x * PACK + channel] : 0.0f;
+    };
+    auto measure = [&](int group, float pivot, double sum, double squares) {
+        norm_moments moments = norm_measure(sum, squares, count);
+        moments.mean = (float)(pivot + sum * (1 / count));
+        float found[STAT_ROWS] = {};
+        if (is_real) norm_set_stats(found, rows, 1, moments.mean, moments.variance);
 #pragma unroll
-            for (int row = 0; row < STAT_ROWS; row++)
-                *tensor_at<float>(stats, group * STAT_ROWS + row, channel) = found[row];
-        });
+        for (int row = 0; row < STAT_ROWS; row++)
+            *tensor_at<float>(stats, group * STAT_ROWS + row, channel) = found[row];
+        return make_float2(moments.mean, moments.variance);
+    };
+    total_each_group(partials, stats.n, parts, fetch, measure, [&](float2 moments) {
+        norm_roll(rows, 1, {moments.x, moments.y}, count);
+    });
 
 #pragma unroll
     for (int row = NORM_MEAN; row < NORM_ROWS; row++)
-        if (owns_channel) *tensor_at<float>(norm, row, channel) = rows[row];
+        if (threadIdx.x < PACK && is_real) *tensor_at<float>(norm, row, channel) = rows[row];
+}
+
+static void finish_moments(gpu_queue *q, const op &o, const tensor &x, const float *partials,
+                           const float *pivots, int parts)
+{
+    queue_launch(q, "finish moments", finish_moments_kernel, {DIVIDE_UP(x.c, PACK), TOTAL_THREADS},
+                 o.stats, o.norm, partials, pivots, parts, (double)tensor_pixels(x) / o.stats.n);
 }
 
 void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float *partials,
                         int parts)
 {
     /* Past this many parts, one block takes longer over them than a launch for the whole GPU. */
-    enum { PARTS_FOR_ONE_BLOCK = 2048, FOLDED_PARTS = 128 };
-    int groups = o.stats.n, lanes = ROUND_UP(x.c, PACK);
+    enum { PARTS_FOR_ONE_BLOCK = 1536, FOLDED_PARTS = 128 };
+    int groups = o.stats.n;
     if ((size_t)groups * parts > PARTS_FOR_ONE_BLOCK && parts > 2 * PARTS_PER_WARP) {
         int slices = MAX(FOLDED_PARTS / groups, PARTS_PER_WARP);
-        float *folded = queue_scratch<float>(q, (size_t)groups * slices * 2 * lanes);
-        gpu_fold_partials(q, folded, partials, groups, slices, parts, 2 * (size_t)lanes);
+        size_t count = 2 * (size_t)ROUND_UP(x.c, PACK);
+        float *folded = queue_scratch<float>(q, count * groups * slices);
+        gpu_fold_partials(q, folded, partials, groups, slices, parts, count);
         partials = folded;
         parts = slices;
     }
-    queue_launch(q, "finish moments", finish_moments_kernel, {lanes / PACK, TOTAL_THREADS}, o.stats,
-                 o.norm, partials, parts, (double)tensor_pixels(x) / groups);
+    finish_moments(q, o, x, partials, nullptr, parts);
 }
 
 void gpu_moments(gpu_queue *q, const op &o, const tensor &x)
 {
+    strip_launch plan = strip_plan_sums(q->card, x, o.stats.n, RESIDENT);
+    int parts = (int)plan.shape.grid.y;
+    size_t channels = (size_t)o.stats.n * plan.walk.lanes;
+    float *partials = queue_scratch<float>(q, channels * parts * 2);
+    float *pivots = queue_scratch<float>(q, channels);
     with_element_type(x.type, [&](auto element) {
-        using T = decltype(element);
-        auto [walk, shape] = strip_plan_sums(q->card, x, o.stats.n, 2 * STRIP_DEPTH<T>);
-        int parts = (int)shape.grid.y;
-        float *partials = queue_scratch<float>(q, (size_t)o.stats.n * parts * 2 * walk.lanes);
-        queue_launch(q, "moment sums", moment_sums_kernel<T>, shape, partials, x, walk);
-        gpu_finish_moments(q, o, x, partials, parts);
+        queue_launch(q, "moment sums", moment_sums_kernel<decltype(element)>, plan.shape, partials,
+                     pivots, x, plan.walk);
     });
+    finish_moments(q, o, x, partials, pivots, parts);
 }

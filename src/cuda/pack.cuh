@@ -3,9 +3,15 @@
 
 #include "cuda/queue.cuh"
 
+/* 16-bit lanes stay in pairs, or the compiler would take each loaded register apart. */
 template <class T>
 struct alignas(16) pack {
-    T lane[PACK];
+    uint32_t pair[PACK / 2];
+};
+
+template <>
+struct alignas(16) pack<float> {
+    float lane[PACK];
 };
 
 /* Two 16-bit elements in one register, the first in the low half. */
@@ -48,7 +54,7 @@ __device__ __forceinline__ pack<float> pack_widen(const pack<T> &raw)
         pack<float> wide;
 #pragma unroll
         for (int i = 0; i < PACK / 2; i++) {
-            float2 pair = pair_widen<T>(reinterpret_cast<const uint32_t *>(&raw)[i]);
+            float2 pair = pair_widen<T>(raw.pair[i]);
             wide.lane[2 * i] = pair.x;
             wide.lane[2 * i + 1] = pair.y;
         }
@@ -88,7 +94,9 @@ __device__ __forceinline__ void pack_clear_spare(pack<float> &values, int remain
 template <class T>
 __device__ __forceinline__ T *tensor_at(const tensor &t, size_t pixel, int channel)
 {
-    return static_cast<T *>(t.data) + pixel * t.stride + channel;
+    /* In this form, a loop over 32-bit pixels takes one instruction for each address. */
+    auto *first = reinterpret_cast<char *>(static_cast<std::remove_const_t<T> *>(t.data) + channel);
+    return reinterpret_cast<T *>(first + pixel * (uint32_t)(t.stride * (int)sizeof(T)));
 }
 
 /* Zeros if the operand is absent. */

@@ -4,6 +4,8 @@
 #include "cuda/pool_kinds.cuh"
 #include "cuda/strips.cuh"
 
+enum { RESIDENT = 4 }; /* blocks on a multiprocessor, roughly */
+
 /* A thread's place on a map that is walked in strips, one pixel for each thread. */
 struct place {
     int image, y, x;
@@ -181,7 +183,7 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
     pack<float> sum = {};
     auto fetch = [&](uint32_t pixel) { return pack_fetch(tensor_at<T>(o.in, pixel, channel)); };
     auto add = [&](uint32_t, const pack<T> &raw) { pack_add(sum, pack_widen(raw)); };
-    if (channel < walk.lanes) walk.visit<2 * STRIP_DEPTH<T>>(fetch, add);
+    if (channel < walk.lanes) walk.visit<4 * STRIP_DEPTH<T>>(fetch, add);
 
     pack<float> *mine = &staged[threadIdx.y * blockDim.x + threadIdx.x];
     for (uint32_t half = blockDim.y / 2; half > 0; half /= 2) {
@@ -206,9 +208,6 @@ static map_shape shape_of(const tensor &t)
     return {divisor(t.h), divisor(t.w)};
 }
 
-/* The most images that the grid's z can count. */
-enum { MAX_GRID_DEPTH = 65535 };
-
 static void sum_images(gpu_queue *q, const op &o)
 {
     /* Strips narrow to one sector while that helps to fill the GPU. */
@@ -216,9 +215,9 @@ static void sum_images(gpu_queue *q, const op &o)
     while (width > 2 &&
            (width >= 2 * packs || DIVIDE_UP(packs, width) * o.in.n < 4 * q->card.multiprocessors))
         width /= 2;
-    strip_walk walk = {o.in.c, packs * PACK, (uint32_t)(o.in.h * o.in.w), SWEEP_DOWN};
-    launch_shape shape = {dim3(DIVIDE_UP(packs, width), 1, o.in.n),
-                          dim3(width, STRIP_THREADS / width)};
+    uint32_t pixels = o.in.h * o.in.w, rows = STRIP_THREADS / width;
+    strip_walk walk = {o.in.c, packs * PACK, pixels, SWEEP_DOWN, 0, rows, pixels};
+    launch_shape shape = {dim3(DIVIDE_UP(packs, width), 1, o.in.n), dim3(width, rows)};
     with_element_type(o.in.type, [&](auto element) {
         queue_launch(q, "pool images", image_sum_kernel<decltype(element)>, shape, o, walk);
     });
@@ -227,7 +226,7 @@ static void sum_images(gpu_queue *q, const op &o)
 template <int SIDE>
 static void pool_small_windows(gpu_queue *q, const op &o)
 {
-    strip_launch plan = strip_plan_map(o.out, 1, SWEEP_DOWN, 1);
+    strip_launch plan = strip_plan_map(q->card, o.out, 1, SWEEP_DOWN, RESIDENT, 1);
     with_pooling(o, [&](auto element, auto kind) {
         queue_launch(q, "pool", pool_kernel<decltype(element), decltype(kind), SIDE>, plan.shape, o,
                      plan.walk, shape_of(o.out));
@@ -245,7 +244,7 @@ static void pool_forward(gpu_queue *q, const op &o)
         pool_small_windows<2>(q, o);
     else if (side <= 3)
         pool_small_windows<3>(q, o);
-    else if (whole_image && is_sum(o) && o.in.n <= MAX_GRID_DEPTH)
+    else if (whole_image && is_sum(o) && o.in.n <= MAX_GRID_SIDE)
         sum_images(q, o);
     else
         gpu_pool_tiles(q, o);
@@ -257,7 +256,7 @@ static void pool_grad_squares(gpu_queue *q, const op &o)
     tensor squares = o.out;
     squares.h = DIVIDE_UP(o.out.h + w.y.padding, w.y.stride);
     squares.w = DIVIDE_UP(o.out.w + w.x.padding, w.x.stride);
-    strip_launch plan = strip_plan_map(squares, 1, SWEEP_DOWN, 1);
+    strip_launch plan = strip_plan_map(q->card, squares, 1, SWEEP_DOWN, RESIDENT, 1);
     with_pooling(o, [&](auto element, auto kind) {
         queue_launch(q, "pool grad", pool_grad_kernel<decltype(element), decltype(kind), 2>,
                      plan.shape, o, plan.walk, shape_of(squares));
@@ -269,7 +268,7 @@ static void spread(gpu_queue *q, const op &o)
     map_shape strides = {divisor(o.pool.window.y.stride), divisor(o.pool.window.x.stride)};
     with_element_type(o.out.type, [&](auto element) {
         using T = decltype(element);
-        auto [walk, shape] = strip_plan_map(o.out, 1, SWEEP_DOWN, STRIP_DEPTH<T>);
+        auto [walk, shape] = strip_plan_map(q->card, o.out, 1, SWEEP_DOWN, RESIDENT);
         queue_launch(q, "pool spread", spread_kernel<T>, shape, o, walk, shape_of(o.out), strides);
     });
 }

@@ -71,54 +71,82 @@ struct plane {
     }
 };
 
-/* Deals the points of a rectangle out over the block, and waits until all are done. */
+/* Deals the points of a rectangle out over the block, and waits until all are done. A thread calls
+ * fetch(y, x) for BATCH points before visit(y, x, fetched) for each. */
+template <int BATCH, class Fetch, class Visit>
+static __device__ __forceinline__ void each_point(interval y, interval x, Fetch fetch, Visit visit)
+{
+    uint32_t width = max(x.count(), 1), down = blockDim.y / width, along = blockDim.y % width;
+    auto next = [&](int2 &at) {
+        at.x += along;
+        at.y += down + (at.x >= x.end);
+        if (at.x >= x.end) at.x -= width;
+    };
+    int2 at = make_int2(x.first + threadIdx.y % width, y.first + threadIdx.y / width);
+    while (at.y < y.end && x.count() > 0) {
+        decltype(fetch(0, 0)) fetched[BATCH];
+        int2 ahead = at;
+#pragma unroll
+        for (int i = 0; i < BATCH; i++, next(ahead))
+            fetched[i] = fetch(min(ahead.y, y.end - 1), ahead.x);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++, next(at))
+            if (at.y < y.end) visit(at.y, at.x, fetched[i]);
+    }
+    __syncthreads();
+}
+
 template <class Visit>
 static __device__ __forceinline__ void each_point(interval y, interval x, Visit visit)
 {
-    int width = max(x.count(), 1), down = blockDim.y / width, along = blockDim.y % width;
-    int row = y.first + threadIdx.y / width, column = threadIdx.y % width;
-    while (row < y.end && x.count() > 0) {
-        visit(row, x.first + column);
-        row += down;
-        column += along;
-        if (column >= width) column -= width, row++;
-    }
-    __syncthreads();
+    each_point<1>(
+        y, x, [](int, int) { return 0; }, [&](int row, int column, int) { visit(row, column); });
 }
 
 /* One image's channels that a thread works on. Threads past the last lane only go along. */
 template <class T>
 struct channel_quad {
+    using stored = std::conditional_t<sizeof(T) == 2, uint2, float4>;
+    static constexpr int BATCH = 32 / sizeof(stored);
     int image, channel;
 
-    __device__ lanes<float, QUAD> load(const tensor &t, int y, int x) const
+    __device__ stored &at(const tensor &t, int y, int x) const
     {
-        if (channel >= t.c) return {};
-        const T *from = address(t, y, x);
-        if constexpr (std::is_same_v<T, float>) {
-            return *reinterpret_cast<const lanes<float, QUAD> *>(from);
-        } else {
-            uint2 raw = *reinterpret_cast<const uint2 *>(from);
-            float2 low = pair_widen<T>(raw.x), high = pair_widen<T>(raw.y);
-            return {{low.x, low.y, high.x, high.y}};
-        }
+        return *reinterpret_cast<stored *>(
+            tensor_at<T>(t, ((uint32_t)image * t.h + y) * t.w + x, channel));
     }
-    __device__ void store_result(const op &o, int y, int x, lanes<float, QUAD> v) const
+    /* Calls visit(y, x, the values of `t` there) for each point; an absent tensor gives zeros. */
+    template <class Visit>
+    __device__ __forceinline__ void each_value(const tensor &t, interval ys, interval xs,
+                                               Visit visit) const
     {
-        if (channel >= ROUND_UP(o.out.c, PACK)) return;
-        lanes<float, QUAD> addend = load(o.addend, y, x);
-        v = lanes_from<QUAD>(
-            [&](int i) { return channel + i < o.out.c ? v.lane[i] + addend.lane[i] : 0.0f; });
-        T *to = address(o.out, y, x);
-        if constexpr (std::is_same_v<T, float>)
-            *reinterpret_cast<lanes<float, QUAD> *>(to) = v;
-        else
-            *reinterpret_cast<uint2 *>(to) = make_uint2(pair_round<T>(v.lane[0], v.lane[1]),
-                                                        pair_round<T>(v.lane[2], v.lane[3]));
+        auto fetch = [&](int y, int x) { return channel < t.c ? stored(at(t, y, x)) : stored{}; };
+        each_point<BATCH>(ys, xs, fetch, [&](int y, int x, stored raw) {
+            if constexpr (sizeof(T) == 2) {
+                float2 low = pair_widen<T>(raw.x), high = pair_widen<T>(raw.y);
+                visit(y, x, lanes<float, QUAD>{{low.x, low.y, high.x, high.y}});
+            } else {
+                visit(y, x, lanes<float, QUAD>{{raw.x, raw.y, raw.z, raw.w}});
+            }
+        });
     }
-    __device__ T *address(const tensor &t, int y, int x) const
+    /* out = result(y, x) + [addend], for each point. */
+    template <class Result>
+    __device__ __forceinline__ void store_each(const op &o, interval ys, interval xs,
+                                               Result result) const
     {
-        return tensor_at<T>(t, ((uint32_t)image * t.h + y) * t.w + x, channel);
+        each_value(o.addend, ys, xs, [&](int y, int x, lanes<float, QUAD> addend) {
+            lanes<float, QUAD> found = result(y, x);
+            float v[QUAD];
+#pragma unroll
+            for (int i = 0; i < QUAD; i++)
+                v[i] = channel + i < o.out.c ? found.lane[i] + addend.lane[i] : 0.0f;
+            if (channel >= ROUND_UP(o.out.c, PACK)) return;
+            if constexpr (sizeof(T) == 2)
+                at(o.out, y, x) = make_uint2(pair_round<T>(v[0], v[1]), pair_round<T>(v[2], v[3]));
+            else
+                at(o.out, y, x) = make_float4(v[0], v[1], v[2], v[3]);
+        });
     }
 };
 
@@ -126,7 +154,7 @@ template <class Kind, class Part>
 static __device__ __forceinline__ auto fold_along(interval parts, Part part)
 {
     return pool_fold<Kind, QUAD>([&](auto visit) {
-#pragma unroll 4
+#pragma unroll 2
         for (int i = parts.first; i < parts.end; i++)
             visit(lanes<typename Kind::state, QUAD>(part(i)));
     });
@@ -138,7 +166,7 @@ static __device__ __forceinline__ auto pull_along(lanes<typename Kind::state, QU
                                                   interval parents, Parent parent, Message message)
 {
     lanes<typename Kind::message, QUAD> total = {};
-#pragma unroll 4
+#pragma unroll 2
     for (int i = parents.first; i < parents.end; i++) {
         auto state = parent(i);
         auto from = message(i);
@@ -162,8 +190,7 @@ static __device__ __forceinline__ void pool_tile(const op &o, const tiling &t, u
 
     plane<state> cells(memory, ty.cells, tx.cells), rows(memory, ty.cells, tx.windows);
     if (Kind::NEEDS_CELLS || !BACKWARD) {
-        each_point(ty.cells, tx.cells, [&](int y, int x) {
-            auto v = mine.load(o.in, y, x);
+        mine.each_value(o.in, ty.cells, tx.cells, [&](int y, int x, lanes<float, QUAD> v) {
             uint32_t position = (y - ty.cells.first) * cells.pitch + x - tx.cells.first;
             cells(y, x) = lanes_from<QUAD>([&](int i) { return Kind::cell(v.lane[i], position); });
         });
@@ -178,19 +205,16 @@ static __device__ __forceinline__ void pool_tile(const op &o, const tiling &t, u
     };
 
     if constexpr (!BACKWARD) {
-        each_point(ty.own, tx.own, [&](int y, int x) {
+        mine.store_each(o, ty.own, tx.own, [&](int y, int x) {
             auto whole = window_at(y, x);
             float factor = pool_factor(o, y, x);
-            mine.store_result(o, y, x, lanes_from<QUAD>([&](int i) {
-                                  return factor * Kind::value(whole.lane[i]);
-                              }));
+            return lanes_from<QUAD>([&](int i) { return factor * Kind::value(whole.lane[i]); });
         });
     } else {
         plane<state> windows(memory, ty.windows, tx.windows);
         plane<message> to_windows(memory, ty.windows, tx.windows),
             to_rows(memory, ty.own, tx.windows);
-        each_point(ty.windows, tx.windows, [&](int y, int x) {
-            auto dy = mine.load(o.grad, y, x);
+        mine.each_value(o.grad, ty.windows, tx.windows, [&](int y, int x, lanes<float, QUAD> dy) {
             auto whole = window_at(y, x);
             float factor = pool_factor(o, y, x);
             if (Kind::NEEDS_CELLS) windows(y, x) = whole;
@@ -203,12 +227,11 @@ static __device__ __forceinline__ void pool_tile(const op &o, const tiling &t, u
                 rows(y, x), t.y.windows_over(y), [&](int i) { return windows(i, x); },
                 [&](int i) { return to_windows(i, x); });
         });
-        each_point(ty.own, tx.own, [&](int y, int x) {
+        mine.store_each(o, ty.own, tx.own, [&](int y, int x) {
             auto total = pull_along<Kind>(
                 cells(y, x), t.x.windows_over(x), [&](int i) { return rows(y, i); },
                 [&](int i) { return to_rows(y, i); });
-            mine.store_result(
-                o, y, x, lanes_from<QUAD>([&](int i) { return Kind::gradient(total.lane[i]); }));
+            return lanes_from<QUAD>([&](int i) { return Kind::gradient(total.lane[i]); });
         });
     }
 }

@@ -38,32 +38,54 @@ __device__ __forceinline__ void total_in_warp(double *totals, const float *parti
     }
 }
 
-/* Calls take(group, first total, second total) for each group in order, in the first PACK threads,
- * which stand for channels blockIdx.x * PACK and up. All TOTAL_THREADS threads take part. */
-template <class Take>
+/* The channel that a thread stands for once the parts are added. */
+__device__ __forceinline__ int total_channel()
+{
+    return (int)(blockIdx.x * PACK + threadIdx.x % PACK);
+}
+
+/* Starts a row's way from memory. This is harmless before await_previous_kernel(). */
+__device__ __forceinline__ void total_prefetch(const tensor &t)
+{
+    if (threadIdx.x < tensor_pixels(t))
+        asm volatile(
+            "prefetch.global.L2 [%0];" ::"l"(tensor_at<float>(t, threadIdx.x, blockIdx.x * PACK)));
+}
+
+/* For all groups at once, a thread for each group and channel calls
+ * work(group, fetch(group), first total, second total); `fetch` loads while the parts are added.
+ * The first PACK threads then call gather(the float2 from `work`) for each group in order. */
+template <class Fetch, class Work, class Gather>
 __device__ __forceinline__ void total_each_group(const float *partials, int groups, int parts,
-                                                 int lanes, Take take)
+                                                 Fetch fetch, Work work, Gather gather)
 {
     __shared__ double staged[TOTAL_WARPS][2 * PACK];
-    int warp = threadIdx.x / 32, at_once = min(groups, TOTAL_WARPS), team = TOTAL_WARPS / at_once;
+    __shared__ float2 results[TOTAL_WARPS][PACK];
+    int at_once = min(groups, TOTAL_WARPS), team_bits = __clz(at_once - 1) - __clz(TOTAL_WARPS - 1);
+    int warp = threadIdx.x / 32, team = 1 << team_bits, lanes = gridDim.x * PACK;
+    int slot = threadIdx.x / PACK, lane = threadIdx.x % PACK;
     for (int first_group = 0; first_group < groups; first_group += at_once) {
         int count = min(at_once, groups - first_group);
-        if (first_group > 0) __syncthreads();
-        if (warp / team < count) {
-            size_t group = first_group + warp / team;
+        decltype(fetch(0)) fetched;
+        if (slot < count) fetched = fetch(first_group + slot);
+        if (warp >> team_bits < count) {
+            size_t group = first_group + (warp >> team_bits);
+            int first_part = (warp & (team - 1)) * PARTS_PER_WARP + threadIdx.x % 32 / TOTAL_QUADS;
             total_in_warp(staged[warp], partials + group * parts * 2 * lanes + blockIdx.x * PACK,
-                          lanes, warp % team * PARTS_PER_WARP + threadIdx.x % 32 / TOTAL_QUADS,
-                          team * PARTS_PER_WARP, parts);
+                          lanes, first_part, team * PARTS_PER_WARP, parts);
         }
         __syncthreads();
-        for (int i = 0; i < count && threadIdx.x < PACK; i++) {
+        if (slot < count) {
             double first = 0, second = 0;
-#pragma unroll 4
-            for (int member = 0; member < team; member++) {
-                first += staged[i * team + member][threadIdx.x];
-                second += staged[i * team + member][PACK + threadIdx.x];
+#pragma unroll
+            for (int member = 0; member < TOTAL_WARPS; member++) {
+                if (member >= team) continue;
+                first += staged[slot * team + member][lane];
+                second += staged[slot * team + member][PACK + lane];
             }
-            take(first_group + i, first, second);
+            results[slot][lane] = work(first_group + slot, fetched, first, second);
         }
+        __syncthreads();
+        for (int i = 0; i < count && slot == 0; i++) gather(results[i][lane]);
     }
 }

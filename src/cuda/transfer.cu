@@ -4,8 +4,36 @@
 
 #include <string.h>
 
-/* From this size on, a copy inside the card is much quicker than one across the bus. */
-enum { RELAY_BYTES = 128 << 10 };
+/* Up to this size a kernel does the copy, since handing over to a copy engine and back would leave
+ * the GPU idle for longer. */
+enum { KERNEL_COPY_BYTES = 128 << 10, COPY_THREADS = 256 };
+
+static __global__ void copy_bytes_kernel(char *to, const char *from, size_t bytes, bool aligned)
+{
+    await_previous_kernel();
+    size_t first = (size_t)(blockIdx.x * COPY_THREADS + threadIdx.x) * sizeof(uint4);
+    if (aligned && first + sizeof(uint4) <= bytes)
+        *reinterpret_cast<uint4 *>(to + first) = *reinterpret_cast<const uint4 *>(from + first);
+    else
+        for (size_t i = first; i < MIN(first + sizeof(uint4), bytes); i++) to[i] = from[i];
+}
+
+/* Between the device and a staging block. */
+static void queue_copy(gpu_device *g, void *to, const void *from, size_t bytes)
+{
+    if (bytes > KERNEL_COPY_BYTES) {
+        gpu_check(&g->status, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, g->stream));
+    } else if (bytes > 0) {
+        gpu_queue q = {g->card, false, g->stream};
+        bool aligned =
+            (reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % sizeof(uint4) ==
+            0;
+        auto blocks = (unsigned)DIVIDE_UP(bytes, COPY_THREADS * sizeof(uint4));
+        queue_launch(&q, "transfer", copy_bytes_kernel, {blocks, COPY_THREADS},
+                     static_cast<char *>(to), static_cast<const char *>(from), bytes, aligned);
+        gpu_check(&g->status, q.status);
+    }
+}
 
 static bool make_event(gpu_device *g, cudaEvent_t *event)
 {
@@ -76,7 +104,7 @@ static staged_piece stage(gpu_device *g, size_t bytes)
 static const char *relay(gpu_device *g, staged_piece piece)
 {
     gpu_staging *s = &g->staging;
-    if (piece.bytes < RELAY_BYTES || cudaStreamQuery(g->stream) != cudaErrorNotReady)
+    if (piece.bytes <= KERNEL_COPY_BYTES || cudaStreamQuery(g->stream) != cudaErrorNotReady)
         return nullptr;
     if (!piece.block->relay && cudaMalloc(&piece.block->relay, STAGING_BLOCK_BYTES) != cudaSuccess)
         return nullptr;
@@ -100,9 +128,7 @@ void transfer_upload(device *d, void *to, const void *from, size_t bytes)
         char *staged = piece.block->host + piece.offset;
         memcpy(staged, static_cast<const char *>(from) + done, piece.bytes);
         const char *landed = relay(g, piece);
-        gpu_check(&g->status,
-                  cudaMemcpyAsync(static_cast<char *>(to) + done, landed ? landed : staged,
-                                  piece.bytes, cudaMemcpyDefault, g->stream));
+        queue_copy(g, static_cast<char *>(to) + done, landed ? landed : staged, piece.bytes);
     }
 }
 
@@ -114,9 +140,7 @@ static void queue_download(gpu_device *g, void *to, const void *from, void *stag
     if (!make_event(g, &download->arrived)) return;
     *download = {to, staged, bytes, download->arrived};
     s->issued++;
-    if (bytes > 0)
-        gpu_check(&g->status,
-                  cudaMemcpyAsync(staged, from, bytes, cudaMemcpyDeviceToHost, g->stream));
+    queue_copy(g, staged, from, bytes);
     gpu_check(&g->status, cudaEventRecord(download->arrived, g->stream));
 }
 

@@ -94,11 +94,12 @@ MATH_FN float mish_value(float x)
     return x * (n * fast_reciprocal(n + 2.0f));
 }
 
+/* n r + 4 x e (e + 1) r^2, grouped so that no finite x overflows. */
 MATH_FN float mish_slope(float x)
 {
     float limited = x > 20.0f ? 20.0f : x;
-    float e = fast_exp(limited), n = e * (e + 2.0f), r = fast_reciprocal(n + 2.0f);
-    return n * r + limited * (4.0f * e * (e + 1.0f) * r * r);
+    float e = fast_exp(limited), w = e * e + e, n = w + e, r = fast_reciprocal(n + 2.0f);
+    return r * (n + limited * (4.0f * (w * r)));
 }
 
 /* ROW(enumerator, name in a cfg, prefix of its two functions) */

@@ -26,19 +26,35 @@ MATH_FN void norm_set_stats(float *stats, const float *rows, size_t pitch, float
     stats[STAT_INVERSE_DEVIATION * pitch] = inverse_deviation;
 }
 
+typedef struct {
+    float mean, variance;
+} norm_moments;
+
+MATH_FN norm_moments norm_measure(double sum, double squares, double count)
+{
+    double share = 1 / count, mean = sum * share, spread = squares * share - mean * mean;
+    norm_moments moments = {(float)mean, spread < 0 ? 0.0f : (float)spread};
+    return moments;
+}
+
+/* Moves the rolling values by one group's moments. Groups must come in order. */
+MATH_FN void norm_roll(float *rows, size_t pitch, norm_moments moments, double count)
+{
+    float unbiased = moments.variance * (count > 1 ? (float)(count / (count - 1)) : 1.0f);
+    float age = fminf(rows[NORM_AGE * pitch] + 1.0f, NORM_SETTLED_AGE);
+    float share = fast_reciprocal(age);
+    rows[NORM_MEAN * pitch] += (moments.mean - rows[NORM_MEAN * pitch]) * share;
+    rows[NORM_VARIANCE * pitch] += (unbiased - rows[NORM_VARIANCE * pitch]) * share;
+    rows[NORM_AGE * pitch] = age;
+}
+
 /* Takes one group's sums. Groups must be observed in order. */
 MATH_FN void norm_observe(float *stats, float *rows, size_t pitch, double sum, double squares,
                           double count)
 {
-    double mean = sum / count, spread = squares / count - mean * mean;
-    float variance = spread < 0 ? 0.0f : (float)spread;
-    norm_set_stats(stats, rows, pitch, (float)mean, variance);
-
-    float unbiased = count > 1 ? variance * (float)(count / (count - 1)) : variance;
-    float age = fminf(rows[NORM_AGE * pitch] + 1.0f, NORM_SETTLED_AGE);
-    rows[NORM_MEAN * pitch] += ((float)mean - rows[NORM_MEAN * pitch]) / age;
-    rows[NORM_VARIANCE * pitch] += (unbiased - rows[NORM_VARIANCE * pitch]) / age;
-    rows[NORM_AGE * pitch] = age;
+    norm_moments moments = norm_measure(sum, squares, count);
+    norm_set_stats(stats, rows, pitch, moments.mean, moments.variance);
+    norm_roll(rows, pitch, moments, count);
 }
 
 /* With g the gradient at the normalised value, dx = scale * g + slope * x + offset. */
