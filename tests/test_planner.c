@@ -38,6 +38,7 @@ static void for_random_cfgs(bool plain, void (*check)(const random_cfg *cfg))
 static plan *fed_plan(net *n, variant v, plan_request request)
 {
     request.unfused = v.unfused;
+    request.fused_as_for_gpu = v.max_groups_per_pass > 1;
     request.max_groups_per_pass = v.max_groups_per_pass;
     plan *p = network_plan(n, &request);
     network_feed_randomly(p, &request);

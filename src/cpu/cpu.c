@@ -21,14 +21,22 @@ struct device_program {
     op ops[];
 };
 
+static void data_grad(cpu_queue *q, const op *o)
+{
+    op plain = op_without_sums(o), sums = op_sums_of(o);
+    cpu_conv_data_grad(q, &plain);
+    if (tensor_exists(o->terms)) q->kernels->activate_grad(q, &sums);
+}
+
 static void dispatch(cpu_queue *q, const op *o)
 {
     switch (o->kind) {
     case OP_CONV: cpu_conv(q, o); break;
-    case OP_CONV_DATA_GRAD: cpu_conv_data_grad(q, o); break;
+    case OP_CONV_DATA_GRAD: data_grad(q, o); break;
     case OP_CONV_WEIGHT_GRAD: cpu_conv_weight_grad(q, o); break;
     case OP_MOMENTS: q->kernels->moments(q, o); break;
     case OP_ACTIVATE: q->kernels->activate(q, o); break;
+    case OP_NORM_SUMS:
     case OP_ACTIVATE_GRAD: q->kernels->activate_grad(q, o); break;
     case OP_POOL: q->kernels->pool(q, o); break;
     case OP_POOL_GRAD: q->kernels->pool_grad(q, o); break;

@@ -62,15 +62,10 @@ static __global__ void __launch_bounds__(STRIP_THREADS, FORWARD_RESIDENT<KIND>)
     });
 }
 
-/* The rows of `corrections`: with g the gradient at the activation's input,
- * dx = scale * g + slope * x + offset. */
-enum { CORRECTION_SLOPE, CORRECTION_OFFSET, CORRECTION_ROWS };
-
-/* SUMS leaves partial sums of g and g * (x - mean). STORES writes dx, with [corrections]. */
+/* SUMS leaves partial sums of g and g * (x - mean). STORES writes dx, with [terms]. */
 template <class T, activation KIND, bool SUMS, bool STORES>
 static __global__ void __launch_bounds__(STRIP_THREADS, BACKWARD_RESIDENT<KIND>)
-    activate_grad_kernel(const __grid_constant__ op o, strip_walk walk, float *partials,
-                         tensor corrections)
+    activate_grad_kernel(const __grid_constant__ op o, strip_walk walk, float *partials)
 {
     await_previous_kernel();
     int channel = walk.channel();
@@ -78,9 +73,9 @@ static __global__ void __launch_bounds__(STRIP_THREADS, BACKWARD_RESIDENT<KIND>)
     if (channel < walk.lanes) {
         affine normalise(o, walk.group(), channel);
         pack<float> slope = {}, offset = {};
-        if (!SUMS && tensor_exists(corrections)) {
-            slope = strip_constants(corrections, walk.group(), CORRECTION_SLOPE, channel);
-            offset = strip_constants(corrections, walk.group(), CORRECTION_OFFSET, channel);
+        if (!SUMS && tensor_exists(o.terms)) {
+            slope = strip_constants(o.terms, walk.group(), TERM_SLOPE, channel);
+            offset = strip_constants(o.terms, walk.group(), TERM_OFFSET, channel);
         }
 
         auto fetch = [&](uint32_t pixel) {
@@ -114,7 +109,7 @@ static __global__ void __launch_bounds__(STRIP_THREADS, BACKWARD_RESIDENT<KIND>)
 }
 
 static __global__ void __launch_bounds__(TOTAL_THREADS)
-    finish_grad_kernel(tensor corrections, tensor param_grad, tensor stats, const float *partials,
+    finish_grad_kernel(tensor terms, tensor param_grad, tensor stats, const float *partials,
                        int parts, float count)
 {
     total_prefetch(param_grad);
@@ -141,9 +136,9 @@ static __global__ void __launch_bounds__(TOTAL_THREADS)
         norm_backward back =
             norm_differentiate(found.rows, 1, (float)sum, (float)centred_sum, count);
         if (normalised) {
-            int first_row = group * CORRECTION_ROWS;
-            *tensor_at<float>(corrections, first_row + CORRECTION_SLOPE, channel) = back.slope;
-            *tensor_at<float>(corrections, first_row + CORRECTION_OFFSET, channel) = back.offset;
+            int first_row = group * TERM_ROWS;
+            *tensor_at<float>(terms, first_row + TERM_SLOPE, channel) = back.slope;
+            *tensor_at<float>(terms, first_row + TERM_OFFSET, channel) = back.offset;
         }
         return make_float2((float)sum, back.scale_gradient);
     };
@@ -181,44 +176,61 @@ void gpu_activate(gpu_queue *q, const op &o)
     });
 }
 
-/* Takes the sums, and returns the corrections that they call for. */
+void gpu_finish_norm_sums(gpu_queue *q, const op &o, const float *partials, int parts)
+{
+    tensor like = tensor_exists(o.in) ? o.in : o.grad;
+    int groups = MAX(o.stats.n, 1), lanes = ROUND_UP(like.c, PACK);
+    partials = gpu_fold_partials(q, partials, &parts, groups, lanes);
+    queue_launch(q, "finish norm sums", finish_grad_kernel, {lanes / PACK, TOTAL_THREADS}, o.terms,
+                 o.param_grad, o.stats, partials, parts,
+                 (float)tensor_pixels(like) / (float)groups);
+}
+
 template <class T, activation KIND, bool STORES>
-static tensor sum_gradient(gpu_queue *q, const op &o)
+static void sum_gradient(gpu_queue *q, const op &o)
 {
     int groups = MAX(o.stats.n, 1);
     auto [walk, shape] = strip_plan_sums(q->card, o.grad, groups, BACKWARD_RESIDENT<KIND>);
     int parts = (int)shape.grid.y;
     float *partials = queue_scratch<float>(q, (size_t)groups * parts * 2 * walk.lanes);
-    queue_launch(q, "activate grad sums", activate_grad_kernel<T, KIND, true, STORES>, shape, o,
-                 walk, partials, tensor{});
-
-    tensor corrections = {nullptr, o.stats.n, 1, CORRECTION_ROWS, walk.channels, walk.lanes};
-    corrections.data = queue_scratch<float>(q, tensor_pixels(corrections) * walk.lanes);
-    queue_launch(q, "finish grad sums", finish_grad_kernel, {walk.lanes / PACK, TOTAL_THREADS},
-                 corrections, o.param_grad, o.stats, partials, parts, (float)walk.pixels);
-    return corrections;
+    queue_launch(q, "norm sums", activate_grad_kernel<T, KIND, true, STORES>, shape, o, walk,
+                 partials);
+    gpu_finish_norm_sums(q, o, partials, parts);
 }
 
-template <class T, activation KIND>
-static void sum_then_store(gpu_queue *q, const op &o)
+void gpu_norm_sums(gpu_queue *q, const op &o)
 {
-    bool sums = tensor_exists(o.stats) || tensor_exists(o.param_grad);
-    tensor corrections = sums ? sum_gradient<T, KIND, false>(q, o) : tensor{};
-    if (!tensor_exists(o.out)) return;
-    auto [walk, shape] = strip_plan_map(q->card, o.out, MAX(o.stats.n, 1),
-                                        sums ? SWEEP_UP : SWEEP_DOWN, BACKWARD_RESIDENT<KIND>);
-    queue_launch(q, "activate grad", activate_grad_kernel<T, KIND, false, true>, shape, o, walk,
-                 nullptr, corrections);
+    with_activation(o.grad.type, o.activation, [&](auto element, auto kind) {
+        sum_gradient<decltype(element), decltype(kind)::value, false>(q, o);
+    });
+}
+
+static void store_gradient(gpu_queue *q, const op &o, sweep_direction direction)
+{
+    with_activation(o.grad.type, o.activation, [&](auto element, auto kind) {
+        constexpr activation KIND = decltype(kind)::value;
+        auto [walk, shape] =
+            strip_plan_map(q->card, o.out, MAX(o.stats.n, 1), direction, BACKWARD_RESIDENT<KIND>);
+        queue_launch(q, "activate grad", activate_grad_kernel<decltype(element), KIND, false, true>,
+                     shape, o, walk, nullptr);
+    });
 }
 
 void gpu_activate_grad(gpu_queue *q, const op &o)
 {
-    if (!tensor_exists(o.stats) && tensor_exists(o.param_grad) && tensor_exists(o.out))
+    bool normalised = tensor_exists(o.stats), stores = tensor_exists(o.out);
+    if (normalised ? tensor_exists(o.terms) : !tensor_exists(o.param_grad)) {
+        store_gradient(q, o, SWEEP_DOWN);
+    } else if (stores && !normalised) {
         with_element_type(o.grad.type, [&](auto element) {
             sum_gradient<decltype(element), ANY_ACTIVATION, true>(q, o);
         });
-    else
-        with_activation(o.grad.type, o.activation, [&](auto element, auto kind) {
-            sum_then_store<decltype(element), decltype(kind)::value>(q, o);
-        });
+    } else {
+        op whole = o;
+        whole.terms = o.stats;
+        whole.terms.w = TERM_ROWS;
+        whole.terms.data = queue_scratch<float>(q, tensor_span(whole.terms) / sizeof(float));
+        gpu_norm_sums(q, whole);
+        if (stores) store_gradient(q, whole, SWEEP_UP);
+    }
 }

@@ -78,17 +78,7 @@ static void finish_moments(gpu_queue *q, const op &o, const tensor &x, const flo
 void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float *partials,
                         int parts)
 {
-    /* Past this many parts, one block takes longer over them than a launch for the whole GPU. */
-    enum { PARTS_FOR_ONE_BLOCK = 1536, FOLDED_PARTS = 128 };
-    int groups = o.stats.n;
-    if ((size_t)groups * parts > PARTS_FOR_ONE_BLOCK && parts > 2 * PARTS_PER_WARP) {
-        int slices = MAX(FOLDED_PARTS / groups, PARTS_PER_WARP);
-        size_t count = 2 * (size_t)ROUND_UP(x.c, PACK);
-        float *folded = queue_scratch<float>(q, count * groups * slices);
-        gpu_fold_partials(q, folded, partials, groups, slices, parts, count);
-        partials = folded;
-        parts = slices;
-    }
+    partials = gpu_fold_partials(q, partials, &parts, o.stats.n, ROUND_UP(x.c, PACK));
     finish_moments(q, o, x, partials, nullptr, parts);
 }
 

@@ -1,12 +1,19 @@
 /* Which host function queues each op. */
 #include "cuda/ops.cuh"
 
+static void data_grad(gpu_queue *q, const op &o)
+{
+    gpu_conv(q, op_without_sums(&o));
+    if (tensor_exists(o.terms)) gpu_norm_sums(q, op_sums_of(&o));
+}
+
 void gpu_op(gpu_queue *q, const op &o)
 {
     switch (o.kind) {
     case OP_CONV:
-    case OP_CONV_DATA_GRAD:
     case OP_CONV_WEIGHT_GRAD: gpu_conv(q, o); break;
+    case OP_CONV_DATA_GRAD: data_grad(q, o); break;
+    case OP_NORM_SUMS: gpu_norm_sums(q, o); break;
     case OP_MOMENTS: gpu_moments(q, o, o.in); break;
     case OP_ACTIVATE: gpu_activate(q, o); break;
     case OP_ACTIVATE_GRAD: gpu_activate_grad(q, o); break;

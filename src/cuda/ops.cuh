@@ -21,12 +21,20 @@ void gpu_moments(gpu_queue *q, const op &o, const tensor &x);
 void gpu_finish_moments(gpu_queue *q, const op &o, const tensor &x, const float *partials,
                         int parts);
 
+void gpu_norm_sums(gpu_queue *q, const op &o);
+
+/* The end of OP_NORM_SUMS, for any op that has its roles, from sums that a kernel took:
+ * partials[group][part][sum of g, sum of g * (in - mean)][lanes of in], where g is the gradient at
+ * the activation's input. */
+void gpu_finish_norm_sums(gpu_queue *q, const op &o, const float *partials, int parts);
+
 /* total[i] += partials[0][i] + ... + partials[parts - 1][i]; `count` is a multiple of PACK. */
 void gpu_add_partials(gpu_queue *q, float *total, const float *partials, int parts, size_t count);
 
-/* Shortens partials[sets][parts][count] to folded[sets][slices][count], with the same totals. */
-void gpu_fold_partials(gpu_queue *q, float *folded, const float *partials, int sets, int slices,
-                       int parts, size_t count);
+/* Where partials[groups][parts][2][lanes] are too many for a finishing kernel, this adds them into
+ * fewer parts in scratch memory. Returns the new partials. */
+const float *gpu_fold_partials(gpu_queue *q, const float *partials, int *parts, int groups,
+                               int lanes);
 
 void gpu_activate(gpu_queue *q, const op &o);
 void gpu_activate_grad(gpu_queue *q, const op &o);

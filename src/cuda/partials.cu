@@ -64,8 +64,16 @@ void gpu_add_partials(gpu_queue *q, float *total, const float *partials, int par
     add_partials(q, total, partials, 1, 1, parts, count, true);
 }
 
-void gpu_fold_partials(gpu_queue *q, float *folded, const float *partials, int sets, int slices,
-                       int parts, size_t count)
+const float *gpu_fold_partials(gpu_queue *q, const float *partials, int *parts, int groups,
+                               int lanes)
 {
-    add_partials(q, folded, partials, sets, slices, parts, count, false);
+    /* Past this many parts, one block takes longer over them than a launch for the whole GPU. */
+    enum { PARTS_FOR_ONE_BLOCK = 1536, FOLDED_PARTS = 128, FEWEST_SLICES = 8 };
+    int slices = MAX(FOLDED_PARTS / groups, FEWEST_SLICES);
+    if ((size_t)groups * *parts <= PARTS_FOR_ONE_BLOCK || *parts <= 2 * slices) return partials;
+    size_t count = 2 * (size_t)lanes;
+    float *folded = queue_scratch<float>(q, count * groups * slices);
+    add_partials(q, folded, partials, groups, slices, *parts, count, false);
+    *parts = slices;
+    return folded;
 }

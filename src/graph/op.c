@@ -8,6 +8,7 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_ROLLING_STATS] = "rolling stats",
     [OP_ACTIVATE] = "activate",
     [OP_ACTIVATE_GRAD] = "activate grad",
+    [OP_NORM_SUMS] = "norm sums",
     [OP_POOL] = "pool",
     [OP_POOL_GRAD] = "pool grad",
     [OP_CORRELATE] = "correlate",
@@ -55,10 +56,29 @@ bool op_writes(const op *o, int role)
     switch (o->kind) {
     case OP_CONV:
     case OP_MOMENTS: return t == &o->stats || t == &o->norm;
+    case OP_CONV_DATA_GRAD:
+    case OP_NORM_SUMS: return t == &o->terms;
     case OP_ROLLING_STATS: return t == &o->stats;
     case OP_UPDATE: return t == &o->grad || t == &o->other || t == &o->weights;
     default: return false;
     }
+}
+
+op op_without_sums(const op *data_grad)
+{
+    op plain = *data_grad;
+    plain.in = plain.stats = plain.terms = plain.param_grad = (tensor){0};
+    plain.activation = ACTIVATION_LINEAR;
+    return plain;
+}
+
+op op_sums_of(const op *data_grad)
+{
+    op sums = *data_grad;
+    sums.kind = OP_NORM_SUMS;
+    sums.grad = tensor_channels(data_grad->out, data_grad->summed_from, data_grad->in.c);
+    sums.out = sums.addend = sums.weights = (tensor){0};
+    return sums;
 }
 
 static double elements(tensor t)

@@ -26,7 +26,10 @@ typedef enum {
      * With `stats` and `norm`, the op also does OP_MOMENTS on its result, before or after rounding
      * it, and has no bias, activation or addend. */
     OP_CONV,
-    /* out = the gradient of OP_CONV's `in`, from grad and weights, + [addend]. */
+    /* out = the gradient of OP_CONV's `in`, from grad and weights, + [addend].
+     * With `terms`, the op also does OP_NORM_SUMS, before or after rounding its result. The `grad`
+     * of that is the in.c channels of `out` from summed_from, and in, stats, param_grad and
+     * the activation serve it alone (see op_without_sums and op_sums_of). */
     OP_CONV_DATA_GRAD,
     /* out += the gradient of the weights, from in and grad. `out` is fp32, shaped like them. */
     OP_CONV_WEIGHT_GRAD,
@@ -42,8 +45,11 @@ typedef enum {
     /* [out] = the gradient of OP_ACTIVATE's `in`, from in, grad and [stats] or [bias], + [addend].
      * The gradient passes through the statistics. It is added to [param_grad] too: to rows
      * NORM_BIAS and NORM_SCALE with stats, else to its one row. A linear op without stats has no
-     * `in`. */
+     * `in`. With [terms], OP_NORM_SUMS has been done already, and there is no param_grad. */
     OP_ACTIVATE_GRAD,
+    /* The sums that OP_ACTIVATE_GRAD needs with stats, from in, grad and stats. They are added to
+     * [param_grad], and give `terms`, which is [groups][1][TERM_ROWS][c] and dense. */
+    OP_NORM_SUMS,
 
     /* out = pool.scale * pool(in) + [addend]. Cells outside the image are left out. */
     OP_POOL,
@@ -218,7 +224,7 @@ typedef struct {
     float squares, class_squares, iou, rewritten; /* for Darknet's log line */
 } loss_report;
 
-enum { PYRAMID_LEVELS = 4, OP_ROLES = 16 + PYRAMID_LEVELS };
+enum { PYRAMID_LEVELS = 4, OP_ROLES = 17 + PYRAMID_LEVELS };
 
 typedef struct {
     op_kind kind;
@@ -227,7 +233,7 @@ typedef struct {
     union {
         struct {
             tensor out, in, other, grad, addend;
-            tensor weights, bias, norm, stats, param_grad;
+            tensor weights, bias, norm, stats, terms, param_grad;
             tensor table, truth, report, state;
             tensor coords, pyramid[PYRAMID_LEVELS];
             tensor scratch; /* device.scratch_bytes of it, holding anything, aligned to 256 */
@@ -235,6 +241,7 @@ typedef struct {
         tensor tensors[OP_ROLES];
     };
     activation activation;
+    int summed_from; /* a multiple of PACK; see OP_CONV_DATA_GRAD */
     union {
         conv_settings conv;
         pool_settings pool;
@@ -263,6 +270,10 @@ MATH_FN int op_coordinate_sets(const op *o)
 {
     return MAX(o->coords.c / 2, 1);
 }
+
+/* The two ops that an OP_CONV_DATA_GRAD with `terms` amounts to, in order. */
+op op_without_sums(const op *data_grad);
+op op_sums_of(const op *data_grad);
 
 /* The least work that the op needs: each operand crosses memory once. */
 typedef struct {

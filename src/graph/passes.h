@@ -13,6 +13,9 @@ void graph_fuse(graph *g);
 /* Appends the backward pass, which adds to the parameters' gradients. */
 void graph_differentiate(graph *g);
 
+/* Moves batch norm's backward sums into the data gradients that finish their operand. */
+void graph_fuse_norm_sums(graph *g);
+
 /* Gives the convolutions weights of the graph's type, and the image the stride that they want. */
 void graph_adapt(graph *g, device *d);
 

@@ -53,3 +53,11 @@ MATH_FN size_t tensor_span(tensor t)
     return ((tensor_pixels(t) - 1) * (size_t)t.stride + (size_t)tensor_lanes(t)) *
            dtype_size(t.type);
 }
+
+/* A run of channels that starts on a pack. */
+MATH_FN tensor tensor_channels(tensor t, int first, int count)
+{
+    if (t.data) t.data = (char *)t.data + (size_t)first * dtype_size(t.type);
+    t.c = count;
+    return t;
+}

@@ -57,6 +57,9 @@ MATH_FN void norm_observe(float *stats, float *rows, size_t pitch, double sum, d
     norm_roll(rows, pitch, moments, count);
 }
 
+/* The rows that keep a norm_backward for each group. */
+enum { TERM_SLOPE, TERM_OFFSET, TERM_ROWS };
+
 /* With g the gradient at the normalised value, dx = scale * g + slope * x + offset. */
 typedef struct {
     float slope, offset;

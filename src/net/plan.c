@@ -104,9 +104,12 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
                  .max_boxes = r->max_boxes};
     if (!build_forward(p, err)) return false;
     graph_prune(g);
+    /* Some fusions repeat arithmetic to save memory traffic, which a CPU does not gain by. */
+    bool saves_passes = !r->unfused && (p->net->device->is_gpu || r->fused_as_for_gpu);
     if (!r->unfused) graph_fuse(g);
     if (r->training) {
         graph_differentiate(g);
+        if (saves_passes) graph_fuse_norm_sums(g);
         net_build_update(g, p->net, r->batch);
     }
     graph_adapt(g, p->net->device);

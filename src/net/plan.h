@@ -16,6 +16,7 @@ typedef struct {
     int max_boxes;           /* in each image's truth */
     bool planar_input;       /* floats in Darknet's order, in place of sample records */
     bool unfused;            /* for tests of the planner */
+    bool fused_as_for_gpu;   /* likewise, on a CPU */
     int max_groups_per_pass; /* 0 for as many as memory holds */
 
     /* Layers whose outputs become results. A head's is its gradient, in training. */

@@ -131,12 +131,31 @@ static estimate standardised(const op *o, place p)
 void sum_activate_grad(estimate sums[2], const oracle *r, int group, int c)
 {
     const op *o = &r->op;
+    double magnitudes[2] = {0}, squares[2] = {0};
     for (size_t i = 0; i < group_size(o, &o->grad); i++) {
         place p = member(o, &o->grad, group, i, c);
         estimate g = gradient_before_activation(o, p);
-        accumulate(&sums[0], g);
-        if (tensor_exists(o->stats)) accumulate(&sums[1], times(g, standardised(o, p)));
+        for (int which = 0; which <= tensor_exists(o->stats); which++) {
+            estimate part = which ? times(g, standardised(o, p)) : g;
+            accumulate(&sums[which], part);
+            magnitudes[which] += fabs(part.value);
+            squares[which] += part.value * part.value;
+        }
     }
+    for (int which = 0; which < 2; which++)
+        sums[which].slack += r->input_rounding * chance_bound(magnitudes[which], squares[which]);
+}
+
+static estimate term(const oracle *r, place p)
+{
+    const op *o = &r->op;
+    const estimate *sums = sums_of(r, p.n, p.c);
+    estimate factor =
+        scaled(row_value(&o->stats, p.n, STAT_SCALE, p.c), -1 / (double)group_size(o, &o->in));
+    estimate slope =
+        times(times(factor, sums[1]), row_value(&o->stats, p.n, STAT_INVERSE_DEVIATION, p.c));
+    if (p.x == TERM_SLOPE) return slope;
+    return minus(times(factor, sums[0]), times(slope, row_value(&o->stats, p.n, STAT_MEAN, p.c)));
 }
 
 static estimate parameter_gradient(const oracle *r, place p)
@@ -152,10 +171,15 @@ estimate expect_activate_grad(const oracle *r, const tensor *role, place p)
 {
     const op *o = &r->op;
     if (role == &o->param_grad) return parameter_gradient(r, p);
+    if (role == &o->terms) return term(r, p);
     estimate g = gradient_before_activation(o, p);
     if (!tensor_exists(o->stats)) return g;
 
     int group = group_of(o, &o->in, p);
+    if (tensor_exists(o->terms))
+        return plus(plus(times(row_value(&o->stats, group, STAT_SCALE, p.c), g),
+                         scaled(row_value(&o->terms, group, TERM_SLOPE, p.c), element(&o->in, p))),
+                    row_value(&o->terms, group, TERM_OFFSET, p.c));
     const estimate *sums = sums_of(r, group, p.c);
     estimate shared = plus(sums[0], times(standardised(o, p), sums[1]));
     return times(row_value(&o->stats, group, STAT_SCALE, p.c),

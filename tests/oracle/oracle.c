@@ -146,6 +146,7 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     case OP_MOMENTS: return expect_moments(r, role, p);
     case OP_ROLLING_STATS: return expect_rolling_stats(o, p);
     case OP_ACTIVATE: return expect_activate(o, p);
+    case OP_NORM_SUMS:
     case OP_ACTIVATE_GRAD: return expect_activate_grad(r, role, p);
     case OP_POOL: return expect_pool(o, p);
     case OP_POOL_GRAD: return expect_pool_grad(o, p);
@@ -184,7 +185,8 @@ estimate oracle_at(const oracle *r, const tensor *role, place p)
 bool oracle_prepare(oracle *r, arena *a, error *err)
 {
     const op *o = &r->op;
-    if (o->kind != OP_MOMENTS && o->kind != OP_ACTIVATE_GRAD) return true;
+    if (o->kind != OP_MOMENTS && o->kind != OP_ACTIVATE_GRAD && o->kind != OP_NORM_SUMS)
+        return true;
     int groups = statistic_groups(o), channels = MAX(o->in.c, o->grad.c);
     r->sums = ARENA_NEW(a, estimate, (size_t)2 * groups * channels, err);
     if (!r->sums) return false;

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     op op; /* as it is before it runs */
-    /* The relative rounding that `in` may have had since an op took its moments. */
+    /* The relative rounding that `in` or `grad` may have had since an op took its sums. */
     double input_rounding;
     estimate *sums; /* two for each group of images and channel */
 } oracle;

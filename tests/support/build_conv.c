@@ -67,6 +67,19 @@ static void add_epilogue(trial *t, int number, tensor out)
     o->activation = TRIAL_PICK(t, ACTIVATION_LINEAR, ACTIVATION_LEAKY, ACTIVATION_MISH, any);
 }
 
+/* All of them, or a run such as one part of a concatenation. */
+static void add_summed_channels(trial *t, tensor out)
+{
+    int packs = DIVIDE_UP(out.c, PACK), first = 0, end = packs;
+    if (trial_chance(t, 2)) {
+        first = TRIAL_PICK(t, 0, packs / 2, trial_between(t, 0, packs - 1));
+        end = TRIAL_PICK(t, packs, MAX(packs / 2, first + 1), trial_between(t, first + 1, packs));
+    }
+    t->op.summed_from = first * PACK;
+    add_norm_sums(t,
+                  trial_dense(t->type, out.n, out.h, out.w, MIN(end * PACK, out.c) - first * PACK));
+}
+
 void build_conv_of(trial *t, int number, conv_shape s, device *d)
 {
     op *o = &t->op;
@@ -93,4 +106,5 @@ void build_conv_of(trial *t, int number, conv_shape s, device *d)
         trial_sum_output(t, in);
     else
         trial_input(t, &o->out, weights, -2, 2);
+    if (d && o->kind == OP_CONV_DATA_GRAD && (number + number / 6) % 2) add_summed_channels(t, in);
 }

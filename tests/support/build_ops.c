@@ -85,6 +85,33 @@ void build_activate(trial *t, int number)
     if (!learns || !trial_chance(t, 5)) trial_sum_output(t, shape);
 }
 
+static tensor add_normalised_input(trial *t, tensor shape)
+{
+    int any = trial_between(t, 0, ACTIVATION_COUNT - 1), groups = random_divisor(t, shape.n);
+    t->op.activation = TRIAL_PICK(t, ACTIVATION_LEAKY, ACTIVATION_MISH, any);
+    round_to_storage(trial_input(t, &t->op.in, trial_view(t, shape), -5, 7), shape);
+    add_true_stats(t, groups);
+    return trial_dense(DTYPE_F32, groups, 1, TERM_ROWS, shape.c);
+}
+
+void add_norm_sums(trial *t, tensor shape)
+{
+    trial_output(t, &t->op.terms, add_normalised_input(t, shape));
+    if (!trial_chance(t, 4)) trial_input(t, &t->op.param_grad, rows_of(NORM_ROWS, shape.c), -2, 2);
+}
+
+void build_norm_sums(trial *t, int number)
+{
+    tensor shape = random_shape(t, number);
+    add_input(t, &t->op.grad, shape, 1);
+    if (t->op.kind == OP_NORM_SUMS) {
+        add_norm_sums(t, shape);
+    } else {
+        trial_input(t, &t->op.terms, add_normalised_input(t, shape), -1, 1);
+        trial_sum_output(t, shape);
+    }
+}
+
 /* The padding is Darknet's: a total for both ends, with the smaller half in front. */
 static int pool_axis(window_axis *axis, int size, int stride, int padding, int inputs)
 {

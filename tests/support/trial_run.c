@@ -11,9 +11,9 @@ enum { GUARD = 512, POISON = 0xFF, MAX_KERNELS = 16, MAX_WRONG = 4000, SCRATCH =
 #define ORACLE_BUDGET 1e7
 
 static const char *const role_names[OP_ROLES] = {
-    "out",    "in",     "other",      "grad",   "addend", "weights", "bias",
-    "norm",   "stats",  "param_grad", "table",  "truth",  "report",  "state",
-    "coords", "level0", "level1",     "level2", "level3", "scratch",
+    "out",   "in",     "other",  "grad",       "addend", "weights", "bias",
+    "norm",  "stats",  "terms",  "param_grad", "table",  "truth",   "report",
+    "state", "coords", "level0", "level1",     "level2", "level3",  "scratch",
 };
 
 /* The block holds the operands, then the scratch, then a last guard. */
@@ -220,13 +220,30 @@ static void compare_operand(trial *t, const oracle *r, const tensor *result, int
         c.first.c, c.first_value, c.first_expected);
 }
 
-/* A convolution's statistics are checked against the output that it stored. */
+static tensor summed_channels(trial *t, const op *after)
+{
+    tensor part = after->in;
+    double *values = part.data = trial_alloc(t, element_count(&part), sizeof(double));
+    for (size_t i = 0; i < element_count(&part); i++) {
+        place p = element_place(&part, i);
+        p.c += after->summed_from;
+        values[i] = element(&after->out, p);
+    }
+    return part;
+}
+
+/* A convolution's statistics and sums are checked against the output that it stored. */
 static oracle oracle_for(trial *t, const op *after, int role)
 {
     oracle r = {.op = trial_as_numbers(t)};
     if (r.op.kind == OP_CONV && &r.op.tensors[role] != &r.op.out) {
         r.op.kind = OP_MOMENTS;
         r.op.in = after->out;
+        r.input_rounding = storage_rounding(after->out.type);
+    }
+    if (r.op.kind == OP_CONV_DATA_GRAD && &r.op.tensors[role] != &r.op.out) {
+        r.op.kind = OP_NORM_SUMS;
+        r.op.grad = summed_channels(t, after);
         r.input_rounding = storage_rounding(after->out.type);
     }
     assert_ok(oracle_prepare(&r, &t->memory, test_error()));

@@ -58,14 +58,14 @@ static void activate(cpu_queue *q, const op *o)
 
 typedef struct {
     slab_job slabs;
-    float *corrections; /* [group][slope, offset][lanes]; see norm_backward */
+    float *terms; /* [group][TERM_ROWS][lanes] */
 } activate_grad_job;
 
 /* With statistics there are two passes. The first leaves the gradient at the activation's argument
- * in `out` for the second, unless `out` holds the addend. */
+ * in `out` for the second, unless `out` holds the addend or the passes are two ops. */
 static bool keeps_gradient(const op *o)
 {
-    return tensor_exists(o->out) && o->out.data != o->addend.data;
+    return tensor_exists(o->out) && o->out.data != o->addend.data && !tensor_exists(o->terms);
 }
 
 /* The gradient at the activation's argument. */
@@ -119,6 +119,9 @@ KERNEL void differentiate_pack(void *context, size_t pack, int thread)
     const int first = (int)pack * PACK;
     for (int group = 0; group < job->slabs.groups; group++) {
         pack_sums total = slabs_total(&job->slabs, group, first);
+        float *terms = job->terms + TERM_ROWS * lanes * group;
+        for (int c = first; c < first + PACK; c++)
+            terms[TERM_SLOPE * lanes + c] = terms[TERM_OFFSET * lanes + c] = 0;
         for (int c = first; c < MIN(first + PACK, o->grad.c); c++) {
             float sum = (float)total.first[c - first];
             if (tensor_exists(o->param_grad)) *cpu_at(&o->param_grad, NORM_BIAS, c) += sum;
@@ -126,8 +129,8 @@ KERNEL void differentiate_pack(void *context, size_t pack, int thread)
             norm_backward backward = norm_differentiate(
                 cpu_at(&o->stats, (size_t)group * STAT_ROWS, c), (size_t)o->stats.stride, sum,
                 (float)total.second[c - first], (float)job->slabs.group_pixels);
-            job->corrections[2 * lanes * group + c] = backward.slope;
-            job->corrections[2 * lanes * group + lanes + c] = backward.offset;
+            terms[TERM_SLOPE * lanes + c] = backward.slope;
+            terms[TERM_OFFSET * lanes + c] = backward.offset;
             if (tensor_exists(o->param_grad))
                 *cpu_at(&o->param_grad, NORM_SCALE, c) += backward.scale_gradient;
         }
@@ -151,8 +154,9 @@ KERNEL void correct_gradient_slab(void *context, size_t slab, int thread)
             load_gradient(run, o, &s);
         }
         const float *in = strip_in(&s, &o->in);
-        const float *corrections = job->corrections + 2 * lanes * s.group + s.channel;
-        const vec slope = VEC_AT(corrections), offset = VEC_AT(corrections + lanes);
+        const float *terms = job->terms + TERM_ROWS * lanes * s.group + s.channel;
+        const vec slope = VEC_AT(terms + TERM_SLOPE * lanes);
+        const vec offset = VEC_AT(terms + TERM_OFFSET * lanes);
         const vec scale = strip_stat(&s, &o->stats, STAT_SCALE);
         for (int p = 0; p < s.count; p++)
             run[p] =
@@ -161,14 +165,19 @@ KERNEL void correct_gradient_slab(void *context, size_t slab, int thread)
     }
 }
 
+/* Also OP_NORM_SUMS. */
 static void activate_grad(cpu_queue *q, const op *o)
 {
     activate_grad_job job = {.slabs = slabs_cut(o, &o->grad)};
     size_t slabs = slabs_count(&job.slabs), lanes = (size_t)job.slabs.lanes;
-    slabs_reserve_sums(q, &job.slabs);
-    job.corrections = cpu_scratch(q, 2 * lanes * job.slabs.groups, sizeof(float));
-    cpu_for(q, slabs, sum_gradient_slab, &job);
-    cpu_for(q, lanes / PACK, differentiate_pack, &job);
+    job.terms = tensor_exists(o->terms)
+                    ? o->terms.data
+                    : cpu_scratch(q, TERM_ROWS * lanes * job.slabs.groups, sizeof(float));
+    if (o->kind == OP_NORM_SUMS || !tensor_exists(o->terms)) {
+        slabs_reserve_sums(q, &job.slabs);
+        cpu_for(q, slabs, sum_gradient_slab, &job);
+        cpu_for(q, lanes / PACK, differentiate_pack, &job);
+    }
     if (tensor_exists(o->stats) && tensor_exists(o->out))
         cpu_for(q, slabs, correct_gradient_slab, &job);
 }
