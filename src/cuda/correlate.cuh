@@ -13,7 +13,7 @@
 namespace correlate
 {
 
-enum { WARP = 32, WARPS = 8, THREADS = WARPS * WARP, TILE = 8, QUERIES = TILE * TILE };
+enum { WARPS = 8, THREADS = WARPS * WARP, TILE = 8, QUERIES = TILE * TILE };
 constexpr unsigned ALL_LANES = 0xFFFFFFFFU;
 
 /* Channels move in units of 16 bytes. */
@@ -193,11 +193,6 @@ __device__ __forceinline__ bool is_scattered(cell_box box, int side)
     return box.cells() > (TENSOR_CORES ? 24 : 10) * side * side + 2 * QUERIES;
 }
 
-static __device__ __forceinline__ uint32_t shared_address(const void *pointer)
-{
-    return (uint32_t)__cvta_generic_to_shared(pointer);
-}
-
 /* Zeros if the pixel is -1 or the channel is past the last pack. */
 template <class T>
 __device__ __forceinline__ uint4 fetch_unit(const tensor &map, int pixel, int channel)
@@ -212,8 +207,8 @@ __device__ __forceinline__ void copy_unit(void *to, const tensor &map, int pixel
 {
     if constexpr (HAS_MMA) {
         bool exists = pixel >= 0 && channel < tensor_lanes(map);
-        copy_async<false>(shared_address(to), exists ? tensor_at<T>(map, pixel, channel) : map.data,
-                          exists);
+        copy_async<UNIT_BYTES>(shared_address(to),
+                               exists ? tensor_at<T>(map, pixel, channel) : map.data, exists);
     } else {
         *static_cast<uint4 *>(to) = fetch_unit<T>(map, pixel, channel);
     }
