@@ -226,7 +226,7 @@ static void check_stock_net(const net *n, char *const *columns)
 static bool is_fair_refusal(const char *file, const char *message)
 {
     bool broken = strcmp(file, "cspx-p7-mish.cfg") == 0 || strcmp(file, "cspx-p7-mish_hp.cfg") == 0;
-    return strstr(message, broken ? "anchors" : "supported");
+    return strstr(message, broken ? "anchors" : "supported") || strstr(message, "9k.tree: cannot");
 }
 
 TEST(stock_cfgs_have_the_listed_shapes_or_are_refused_by_name)

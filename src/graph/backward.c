@@ -16,7 +16,8 @@ static void conv_backward(gradients *all, const op *o, tensor dy)
     graph *g = all->graph;
     gradient_add_op(all, o->in,
                     (op){OP_CONV_DATA_GRAD, .grad = dy, .weights = o->weights, .conv = o->conv});
-    tensor bias = param_gradient(g, o->bias), kernel = param_gradient(g, o->weights);
+    tensor bias = param_gradient(g, o->bias),
+           kernel = param_gradient(g, graph_exact(g, o->weights));
     if (tensor_exists(bias)) graph_add(g, (op){OP_ACTIVATE_GRAD, .grad = dy, .param_grad = bias});
     if (tensor_exists(kernel))
         graph_add(
@@ -83,6 +84,17 @@ static void copy_backward(gradients *all, const op *o, tensor dy)
         gradient_add_op(all, o->in, (op){OP_COPY, .in = dy, .copy = reverse});
 }
 
+static void multiply_backward(gradients *all, const op *o, tensor dy)
+{
+    gradient_add_op(all, o->in, (op){OP_MULTIPLY, .in = dy, .other = o->other});
+    tensor trained = param_gradient(all->graph, o->other);
+    op back = {OP_MULTIPLY_GRAD, .out = trained, .in = o->in, .grad = dy, .addend = trained};
+    if (tensor_exists(trained))
+        graph_add(all->graph, back);
+    else
+        gradient_add_op(all, o->other, back);
+}
+
 static void gather_backward(gradients *all, const op *o, tensor dy)
 {
     graph *g = all->graph;
@@ -117,9 +129,21 @@ static void op_backward(gradients *all, const op *o, int index, tensor dy)
     case OP_RESIZE:
         gradient_add_op(all, o->in, (op){OP_RESIZE_GRAD, .grad = dy, .resize = o->resize});
         break;
-    case OP_MULTIPLY:
-        gradient_add_op(all, o->in, (op){OP_MULTIPLY, .in = dy, .other = o->other});
-        gradient_add_op(all, o->other, (op){OP_MULTIPLY_GRAD, .in = o->in, .grad = dy});
+    case OP_MULTIPLY: multiply_backward(all, o, dy); break;
+    case OP_POWER: {
+        power_settings slope = {o->power.gain * o->power.exponent, o->power.exponent - 1};
+        gradient_add_op(all, o->in, (op){OP_POWER, .in = o->in, .other = dy, .power = slope});
+        break;
+    }
+    case OP_SIGN: /* straight through, where the input is small enough to change its sign */
+        gradient_add_op(
+            all, o->in,
+            (op){OP_ACTIVATE_GRAD, .in = o->in, .grad = dy, .activation = ACTIVATION_HARDTAN});
+        break;
+    case OP_CROP: break; /* as in Darknet, no gradient passes */
+    case OP_DROPBLOCK:
+        gradient_add_op(all, o->in,
+                        (op){OP_DROPBLOCK, .in = dy, .state = o->state, .dropblock = o->dropblock});
         break;
     case OP_DROPOUT:
         gradient_add_op(all, o->in,

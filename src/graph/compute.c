@@ -120,3 +120,20 @@ tensor graph_multiply(graph *g, tensor in, tensor factor)
 {
     return graph_add(g, (op){OP_MULTIPLY, .out = map_like(g, in), .in = in, .other = factor});
 }
+
+tensor graph_binarise(graph *g, tensor kernel)
+{
+    bool trained = g->training && g->layer >= g->first_trained_layer - 1;
+    tensor out =
+        graph_tensor(g, trained ? HOME_WORKSPACE : HOME_PLAN, trained ? g->type : DTYPE_F32,
+                     kernel.n, kernel.h, kernel.w, kernel.c);
+    if (!g->failed) graph_site(g, out)->exact = kernel.id;
+    return graph_append(g, trained ? &g->pass : &g->setup,
+                        (op){OP_BINARISE, .out = out, .in = kernel});
+}
+
+tensor graph_zeros(graph *g, dtype type, int h, int w, int c)
+{
+    return graph_add(
+        g, (op){OP_COPY, .out = graph_tensor(g, HOME_WORKSPACE, type, g->images, h, w, c)});
+}

@@ -170,7 +170,7 @@ tensor graph_add(graph *g, op o)
 /* All heads share one truth: boxes, or a probability for each class. */
 static tensor truth_for(graph *g, const op *loss)
 {
-    bool classes = loss->kind == OP_SOFTMAX_LOSS;
+    bool classes = loss->kind != OP_YOLO_LOSS && loss->kind != OP_GRID_LOSS;
     if (!tensor_exists(g->truth)) {
         g->truth = classes
                        ? graph_tensor(g, HOME_FEED, DTYPE_F32, g->images, 1, 1, loss->in.c)
@@ -190,7 +190,7 @@ tensor graph_add_head(graph *g, op outputs, op loss)
     graph_head head = {.layer = g->layer, .outputs = outputs};
     graph_add(g, outputs);
     if (g->training) {
-        loss.in = outputs.in;
+        if (!tensor_exists(loss.in)) loss.in = outputs.in;
         loss.out = head.gradient = graph_map(g, loss.in.h, loss.in.w, loss.in.c);
         loss.report = head.report = graph_records(g, HOME_RESULT, 1, sizeof(loss_report));
         loss.truth = truth_for(g, &loss);

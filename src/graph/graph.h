@@ -108,8 +108,8 @@ tensor graph_append(graph *g, op_list *list, op o);
 /* Appends the op to the pass and returns its `out`. */
 tensor graph_add(graph *g, op o);
 
-/* Makes `outputs` a head and returns its `out`. In training, `loss` is added too: it gets its in,
- * out, truth and report here. */
+/* Makes `outputs` a head and returns its `out`. In training, `loss` is added too: it gets its out,
+ * truth and report here, and its `in` unless it has one. */
 tensor graph_add_head(graph *g, op outputs, op loss);
 
 /* Common ops. */
@@ -139,6 +139,11 @@ tensor graph_exact(const graph *g, tensor t);
 tensor graph_correlate(graph *g, tensor first, tensor second, tensor coords,
                        correlation_settings s);
 
+/* A kernel of signs, whose gradient goes straight to `kernel`. */
+tensor graph_binarise(graph *g, tensor kernel);
+
+tensor graph_zeros(graph *g, dtype type, int h, int w, int c);
+
 /* The first `count` channels of `in`, with zeros after them if it has fewer. */
 tensor graph_fit_channels(graph *g, tensor in, int count);
 
@@ -151,3 +156,6 @@ tensor graph_concat(graph *g, const tensor *parts, int count);
 typedef int64_t gather_source(const void *context, int64_t index);
 tensor graph_gather(graph *g, tensor in, int h, int w, int c, gather_source *source,
                     const void *context);
+
+/* The same elements in Darknet's order, in another shape. */
+tensor graph_reshape(graph *g, tensor in, int h, int w, int c);

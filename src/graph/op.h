@@ -75,6 +75,17 @@ typedef enum {
     OP_COPY,
     /* out = in * affine.scale + affine.shift + [addend]. */
     OP_AFFINE,
+    /* out = power.gain * [other] * in ^ power.exponent + [addend]. `in` is positive. */
+    OP_POWER,
+    /* out = affine.scale where `in` is above 0, and affine.shift elsewhere. */
+    OP_SIGN,
+    /* out = the weights in `in`, which is fp32, each replaced by plus or minus the mean magnitude
+     * of its filter. `out` may be fp32. */
+    OP_BINARISE,
+    /* out = the middle of `in`, with zeros around it if it is smaller. With a step_state in
+     * [state], each image is instead moved, mirrored, turned and recoloured at random, by `crop`.
+     */
+    OP_CROP,
     /* out = resize.scale * `in`, interpolated bilinearly to out's size, + [addend]. Positions past
      * the edge take the edge's value. Any operand may be fp32. */
     OP_RESIZE,
@@ -92,6 +103,9 @@ typedef enum {
      * dropped if random_unit_at(random_mix(state.random_key, dropout.stream), i) < probability,
      * where i is its index in [n][h][w][c], unpadded, with images counted from first_image. */
     OP_DROPOUT,
+    /* out = in * a mask + [addend]. The mask is 0 in at most one square of each channel of each
+     * image, and elsewhere makes up for that. See dropblock_settings. */
+    OP_DROPBLOCK,
     /* out = share.row of `in`, normalised across the rows. Both are fp32: [1][1][rows][c] in and
      * [1][1][1][c] out. */
     OP_SHARE,
@@ -108,6 +122,15 @@ typedef enum {
      * whose truth is not 0; its other fields are 0. */
     OP_SOFTMAX_LOSS,
 
+    /* The same for `in` itself, by `cost`. The `sum` is the squared or the smooth error. */
+    OP_COST_LOSS,
+    /* out = the probability of each class of a tree, which is that of its parent times its softmax
+     * among its siblings. `table` has a tree_node for each channel. `out` is fp32. */
+    OP_TREE,
+    /* As OP_SOFTMAX_LOSS, for the siblings of the likeliest class of `truth` and of its ancestors.
+     */
+    OP_TREE_LOSS,
+
     /* out = a detection head's outputs, from `in`. `out` is fp32. */
     OP_YOLO,
     /* out = the gradient that a detection head sends back, from `in` and the labelled_box records
@@ -120,6 +143,9 @@ typedef enum {
      * The survivors go to the list of the suppress_request in `table`: by image, then by class,
      * then by falling score, then by slot. `out` gets a suppress_report for each image. */
     OP_SUPPRESS,
+
+    /* As OP_YOLO_LOSS, for the one pixel of YOLOv1's head. */
+    OP_GRID_LOSS,
 
     /* out = network inputs, made from the sample records in `table`. `out` may be narrow. */
     OP_SAMPLE,
@@ -193,6 +219,43 @@ typedef struct {
     int stream;
 } dropout_settings;
 
+/* Both the chance and the side of a square grow from 0 until ramp_steps. */
+typedef struct {
+    float probability; /* about the share of values that is dropped */
+    float side, ramp_steps;
+    int stream;
+} dropblock_settings;
+
+typedef struct {
+    float gain, exponent;
+} power_settings;
+
+typedef struct {
+    float angle; /* in radians */
+    float saturation, exposure, shift;
+    bool flip;
+    int stream;
+} crop_settings;
+
+typedef enum { COST_SSE, COST_MASKED, COST_SMOOTH } cost_kind;
+
+typedef struct {
+    cost_kind kind;
+    float scale;
+} cost_settings;
+
+typedef struct {
+    int parent; /* -1 for none */
+    int first_sibling, siblings;
+} tree_node;
+
+/* The fields have the names of their cfg keys. */
+typedef struct {
+    int side, num, classes;
+    float coord_scale, object_scale, noobject_scale, class_scale;
+    bool rescore, forced;
+} grid_settings;
+
 typedef enum {
     SHARE_PLAIN,   /* w */
     SHARE_RELU,    /* r / (1e-4 + sum r), r = max(w, 0.001) */
@@ -215,6 +278,7 @@ typedef struct {
     softmax_kind kind;
     int groups;
     float temperature, gain;
+    float squares_share; /* of the reported loss that is the squared error of p instead */
 } softmax_settings;
 
 /* One head's loss on one image. The head's cost on a group of images, as Darknet prints it, is the
@@ -250,6 +314,11 @@ typedef struct {
         affine_settings affine;
         resize_settings resize;
         dropout_settings dropout;
+        dropblock_settings dropblock;
+        power_settings power;
+        crop_settings crop;
+        cost_settings cost;
+        grid_settings grid;
         share_settings share;
         softmax_settings softmax;
         yolo_settings yolo;

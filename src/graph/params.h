@@ -19,9 +19,10 @@ typedef struct {
     param_kind kind;
     tensor shape;
     size_t offset;
-    bool transposed; /* a weights file has this kernel as [inputs][ky][kx][filters] */
-    bool connected;  /* a weights file has this kernel right after its layer's biases */
-    bool adam;       /* follows `adam=1`, which Darknet applies to convolutions only */
+    float mean, spread; /* of a fresh kernel's values; a spread of 0 goes by its inputs */
+    bool transposed;    /* a weights file has this kernel as [inputs][ky][kx][filters] */
+    bool connected;     /* a weights file has this kernel right after its layer's biases */
+    bool adam;          /* follows `adam=1`, which Darknet applies to convolutions only */
 } param;
 
 typedef struct {

@@ -80,3 +80,14 @@ tensor graph_gather(graph *g, tensor in, int h, int w, int c, gather_source *sou
     graph_site(g, table)->contents = indices;
     return graph_add(g, (op){OP_GATHER, .out = out, .in = in, .table = table});
 }
+
+static int64_t same_index(const void *context, int64_t index)
+{
+    (void)context;
+    return index;
+}
+
+tensor graph_reshape(graph *g, tensor in, int h, int w, int c)
+{
+    return in.h == h && in.w == w ? in : graph_gather(g, in, h, w, c, same_index, NULL);
+}

@@ -1,4 +1,4 @@
-/* [activation]: an activation on its own. */
+/* [activation]: an activation on its own. [empty] is the linear one. */
 #include "layers/layer.h"
 
 typedef struct {
@@ -20,6 +20,13 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
 const layer_type activation_layer = {
     .name = "activation",
     .keys = keys,
+    .keys_size = sizeof(activation_keys),
+    .build = build,
+};
+
+const layer_type empty_layer = {
+    .name = "empty",
+    .alias = "silence",
     .keys_size = sizeof(activation_keys),
     .build = build,
 };

@@ -20,12 +20,6 @@ static const cfg_key keys[] = {
     {0},
 };
 
-static tensor zeros_like(graph *g, tensor like, int channels, dtype type)
-{
-    tensor out = graph_tensor(g, HOME_WORKSPACE, type, like.n, like.h, like.w, channels);
-    return graph_add(g, (op){OP_COPY, .out = out});
-}
-
 static bool build(tensor *out, graph *g, const layer_site *at, const void *parsed)
 {
     const carry_keys *k = parsed;
@@ -40,7 +34,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     if (at->loop->run > 0)
         state = next == LAYER_IMAGE ? at->image : at->outputs[next];
     else if (k->zeros)
-        state = zeros_like(g, state, k->zeros, k->fp32 ? DTYPE_F32 : g->type);
+        state = graph_zeros(g, k->fp32 ? DTYPE_F32 : g->type, state.h, state.w, k->zeros);
     if (!tensor_exists(state) && !g->failed)
         return cfg_fail(g->err, at->cfg, "next",
                         "next=%s is a head, or comes after the block\n  fix: name another layer",

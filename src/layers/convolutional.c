@@ -4,7 +4,7 @@
 typedef struct {
     int filters, size, stride, stride_x, stride_y, padding, dilation, groups;
     int batch_normalize, activation, antialiasing;
-    bool pad, flipped, instance_normalize;
+    bool pad, flipped, instance_normalize, xnor, binary, bin_output;
     const char *share_index;
 } conv_keys;
 
@@ -31,9 +31,13 @@ static const cfg_key keys[] = {
              .help = "bring each channel of each image to mean 0 and variance 1"),
     CFG_WORD(conv_keys, share_index,
              .help = "an earlier convolution whose parameters this one uses"),
-    CFG_REFUSED("xnor", 0),
-    CFG_REFUSED("binary", 0),
-    CFG_REFUSED("bin_output", 0),
+    CFG_FLAG(conv_keys, binary,
+             .help = "use only the weights' signs, and each filter's mean magnitude"),
+    CFG_FLAG(conv_keys, xnor, .help = "the same, and only the inputs' signs"),
+    CFG_FLAG(
+        conv_keys, bin_output,
+        .help =
+            "with xnor, skip the activation in inference unless a later layer joins the output"),
     CFG_REFUSED("cbn", 0),
     CFG_REFUSED("coordconv", 0),
     CFG_REFUSED("grad_centr", 0),
@@ -99,9 +103,26 @@ static bool share_parameters(graph *g, const layer_site *at, const conv_keys *k,
     return true;
 }
 
+/* Darknet's bit-packed inference, which its GPU uses from 32 channels on, pads with -1. Training
+ * pads with 0. */
+static tensor signs_of(graph *g, tensor in, window *w)
+{
+    int rim = !g->training && in.c >= 32 ? w->x.padding : 0;
+    affine_settings levels = rim ? (affine_settings){2, 0} : (affine_settings){1, -1};
+    tensor signs = graph_add(
+        g, (op){OP_SIGN, .out = graph_map(g, in.h, in.w, in.c), .in = in, .affine = levels});
+    if (!rim) return signs;
+    w->y.padding = w->x.padding = 0;
+    tensor padded = graph_map(g, in.h + 2 * rim, in.w + 2 * rim, in.c);
+    return graph_affine(g, graph_add(g, (op){OP_CROP, .out = padded, .in = signs}), 1, -1);
+}
+
 static bool build(tensor *out, graph *g, const layer_site *at, const void *parsed)
 {
-    const conv_keys *k = parsed;
+    conv_keys own = *(const conv_keys *)parsed, *k = &own;
+    if (k->xnor) k->groups = 1;
+    if (k->xnor && k->bin_output && !g->training && !layer_is_joined(at))
+        k->activation = ACTIVATION_LINEAR;
     tensor in = at->previous;
     int padding = k->pad ? k->size / 2 : k->padding;
     if (!check(at, k, padding, g->err)) return false;
@@ -119,7 +140,10 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     tensor shift = layer_shift_param(g, k->filters, k->batch_normalize, true);
     tensor kernel = graph_param(
         g, (param){.kind = PARAM_KERNEL, .shape = shape, .transposed = k->flipped, .adam = true});
-    tensor sums = graph_conv(g, in, kernel, (conv_settings){{y, x}, k->groups}, h, w);
+    conv_settings conv = {{y, x}, k->groups};
+    if (k->xnor) in = signs_of(g, in, &conv.window);
+    if (k->xnor || k->binary) kernel = graph_binarise(g, kernel);
+    tensor sums = graph_conv(g, in, kernel, conv, h, w);
     if (k->instance_normalize) /* which cancels the bias, though a weights file has one */
         shift = graph_instance_norm(g, k->filters);
     *out = layer_activate(g, sums, shift, k->activation);

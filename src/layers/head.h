@@ -13,6 +13,14 @@ typedef struct {
     float jitter, resize, random;
 } head_keys;
 
+#define HEAD_DATA_KEYS(owner)                                                                      \
+    CFG_INT(owner, max, CFG_RANGE(1, 100000),                                                      \
+            .help = "boxes used in one training image; all if absent"),                            \
+        CFG_FLOAT(owner, jitter, .fallback = 0.2, CFG_RANGE(0, 1),                                 \
+                  .help = "how far training crops move each side, as a share of the image"),       \
+        CFG_FLOAT(owner, resize, .fallback = 1, CFG_RANGE(0.01, 100),                              \
+                  .help = "how far training crops zoom")
+
 #define HEAD_KEYS(anchor_unit)                                                                     \
     CFG_INT(head_keys, classes, .fallback = 20, CFG_RANGE(1, HEAD_MAX_CLASSES),                    \
             .help = "kinds of object"),                                                            \
@@ -20,12 +28,7 @@ typedef struct {
                 .help = "anchors in the list"),                                                    \
         CFG_FLOATS(head_keys, anchors, CFG_RANGE(1e-6, FLT_MAX),                                   \
                    .help = "pairs of width and height, in " anchor_unit),                          \
-        CFG_INT(head_keys, max, CFG_RANGE(1, 100000),                                              \
-                .help = "boxes used in one training image; all if absent"),                        \
-        CFG_FLOAT(head_keys, jitter, .fallback = 0.2, CFG_RANGE(0, 1),                             \
-                  .help = "how far training crops move each side, as a share of the image"),       \
-        CFG_FLOAT(head_keys, resize, .fallback = 1, CFG_RANGE(0.01, 100),                          \
-                  .help = "how far training crops zoom"),                                          \
+        HEAD_DATA_KEYS(head_keys),                                                                 \
         CFG_FLOAT(head_keys, random, CFG_RANGE(0, 10),                                             \
                   .help = "vary the input's size in training, by this factor; 1 means 1.4"),       \
         CFG_REFUSED("map", NAN)

@@ -11,12 +11,19 @@
     ROW(carry)                                                                                     \
     ROW(connected)                                                                                 \
     ROW(convolutional)                                                                             \
+    ROW(cost)                                                                                      \
+    ROW(crop)                                                                                      \
+    ROW(detection)                                                                                 \
     ROW(correlation)                                                                               \
     ROW(dropout)                                                                                   \
+    ROW(empty)                                                                                     \
     ROW(end)                                                                                       \
     ROW(gaussian_yolo)                                                                             \
+    ROW(implicit)                                                                                  \
+    ROW(local)                                                                                     \
     ROW(local_avgpool)                                                                             \
     ROW(maxpool)                                                                                   \
+    ROW(normalization)                                                                             \
     ROW(region)                                                                                    \
     ROW(reorg)                                                                                     \
     ROW(reorg3d)                                                                                   \

@@ -4,6 +4,7 @@
 
 #include "cfg/cfg.h"
 #include "graph/graph.h"
+#include "layers/net_section.h"
 
 /* What a detection head tells the data loader and the scorer. The last head's counts. */
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     int index;
     tensor image, previous;
     const cfg_section *net;
+    const net_settings *settings;
     tensor *outputs;             /* the latest of each layer; a head's is absent */
     const cfg_section *sections; /* of all layers, by index */
     int layer_count;
@@ -55,6 +57,9 @@ bool layer_find_output(tensor *out, const layer_site *at, const char *key, const
 enum { LAYER_IMAGE = -1 };
 bool layer_find_index(int *index, const layer_site *at, const char *key, const char *reference,
                       error *err);
+
+/* Whether a later layer names this one, or the next adds it to or multiplies it by another. */
+bool layer_is_joined(const layer_site *at);
 
 /* Fails if the layer's name could be taken for another reference. */
 bool layer_check_name(const layer_site *at, error *err);

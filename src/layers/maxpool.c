@@ -2,7 +2,8 @@
 #include "layers/layer.h"
 
 typedef struct {
-    int size, stride, stride_x, stride_y, padding, antialiasing;
+    int size, stride, stride_x, stride_y, padding, antialiasing, out_channels;
+    bool maxpool_depth;
 } pool_keys;
 
 #define WINDOW CFG_RANGE(1, LAYER_MAX_WINDOW)
@@ -16,14 +17,46 @@ static const cfg_key keys[] = {
             .help = "the total of both ends, if not size - 1"),
     CFG_INT(pool_keys, antialiasing, CFG_RANGE(0, 2),
             .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
-    CFG_REFUSED("maxpool_depth", 0),
+    CFG_FLAG(pool_keys, maxpool_depth, .help = "pool across channels instead"),
     CFG_REFUSED("maxpool_zero_nonmax", 0),
-    CFG_IGNORED("out_channels"),
+    CFG_INT(pool_keys, out_channels, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
+            .help = "channels that this leaves"),
     {0},
 };
 
+typedef struct {
+    tensor in;
+    int channels, depth;
+} channel_stacks;
+
+/* Lays the channels that one output pools side by side.  */
+static int64_t stacked_index(const void *context, int64_t index)
+{
+    const channel_stacks *s = context;
+    int64_t area = (int64_t)s->in.h * s->in.w, pixel = index / s->depth % area;
+    int64_t channel = index / s->depth / area + index % s->depth * s->channels;
+    return channel * area + pixel;
+}
+
+static bool pool_channels(tensor *out, graph *g, const layer_site *at, int channels, pool_kind kind)
+{
+    tensor in = at->previous;
+    int depth = in.c / channels;
+    if (in.c % channels != 0)
+        return cfg_fail(
+            g->err, at->cfg, "out_channels",
+            "out_channels=%d does not divide %d channels\n  fix: use a number that does", channels,
+            in.c);
+    tensor stacks = graph_gather(g, in, in.h, in.w * depth, channels, stacked_index,
+                                 &(channel_stacks){in, channels, depth});
+    window across = {{1, 1, 1, 0}, {depth, depth, 1, 0}};
+    *out = graph_pool(g, stacks, (pool_settings){across, kind, .scale = 1}, in.h, in.w);
+    return true;
+}
+
 static bool build(tensor *out, graph *g, const layer_site *at, const pool_keys *k, pool_kind kind)
 {
+    if (k->maxpool_depth) return pool_channels(out, g, at, k->out_channels, kind);
     tensor in = at->previous;
     int size = k->size ? k->size : k->stride, padding = k->padding < 0 ? size - 1 : k->padding;
     int stride_y = k->stride_y ? k->stride_y : k->stride;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char IMAGE[] = "image";
@@ -87,6 +88,32 @@ bool layer_find_output(tensor *out, const layer_site *at, const char *key, const
                                            "%s names layer %d, which is the head on line %d\n"
                                            "  fix: name a layer before that head",
                                            key, index, at->sections[index].line);
+}
+
+static bool names_layer(const layer_site *later, const cfg_entry *list, int index)
+{
+    error ignored = {0};
+    for (const char *rest = list ? list->value : ""; *rest; rest += *rest == ',') {
+        char word[64];
+        int length = (int)strcspn(rest, ",#"), found = 0;
+        snprintf(word, sizeof word, "%.*s", length, rest);
+        if (layer_find_index(&found, later, list->key, text_trim(word), &ignored) && found == index)
+            return true;
+        rest += rest[length] == '#' ? strlen(rest) : (size_t)length;
+    }
+    return false;
+}
+
+bool layer_is_joined(const layer_site *at)
+{
+    for (layer_site later = *at; ++later.index < at->layer_count;) {
+        later.cfg = &at->sections[later.index];
+        const cfg_entry *from = cfg_find(later.cfg, "from");
+        if ((from && later.index == at->index + 1) || names_layer(&later, from, at->index) ||
+            names_layer(&later, cfg_find(later.cfg, "layers"), at->index))
+            return true;
+    }
+    return false;
 }
 
 /* How far the network has shrunk its input so far, to a power of two. */

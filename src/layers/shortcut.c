@@ -6,6 +6,7 @@ typedef struct {
     int activation;
     enum { WEIGHTS_NONE, PER_FEATURE, PER_LAYER, PER_CHANNEL } weights_type;
     int weights_normalization;
+    float beta;
 } shortcut_keys;
 
 static const char *const type_names[] = {"none", "per_feature", "per_layer", "per_channel", NULL};
@@ -19,8 +20,9 @@ static const cfg_key keys[] = {
                .help = "a trained weight for each input, or for each of its channels"),
     CFG_CHOICE(shortcut_keys, weights_normalization, .choices = normalization_names,
                .help = "how the weights are made to sum to 1"),
+    CFG_FLOAT(shortcut_keys, beta, .fallback = 1,
+              .help = "what the earlier layers are multiplied by"),
     CFG_REFUSED("alpha", 1),
-    CFG_REFUSED("beta", 1),
     {0},
 };
 
@@ -82,7 +84,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
         if (tensor_exists(weights))
             source = weigh(g, graph_fit_channels(g, source, sum.c), weights,
                            (share_settings){kind, i + 1});
-        sum = graph_sum(g, sum, source);
+        sum = graph_sum(g, sum, graph_affine(g, source, k->beta, 0));
     }
     *out = layer_activate(g, sum, (tensor){0}, k->activation);
     return true;

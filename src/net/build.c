@@ -35,6 +35,7 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
         .image = g->image,
         .previous = g->image,
         .net = &n->cfg.sections[0],
+        .settings = &n->settings,
         .outputs = graph_alloc(g, (size_t)n->layer_count, sizeof(tensor)),
         .sections = &n->cfg.sections[1],
         .layer_count = n->layer_count,

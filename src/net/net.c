@@ -85,6 +85,9 @@ static bool parse(net *n, error *err)
     if (n->cfg.count == 0)
         return error_set(err, "%s: is empty\n  fix: give it a [net] section and layers", n->path);
     const cfg_section *sections = n->cfg.sections;
+    for (int i = 1; i < n->cfg.count;
+         i++) /* an unknown layer explains the rest of a cfg's faults */
+        if (!find_type(&sections[i], err)) return false;
     if (!net_section_parse(&n->settings, &n->memory, &sections[0], err)) return false;
     n->layer_count = n->cfg.count - 1;
     if (n->layer_count < 1 || n->layer_count > MAX_LAYERS)

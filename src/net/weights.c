@@ -81,11 +81,11 @@ static void fill_row(float *values, const param *p, int row, float value)
 static void draw_kernel(float *values, const param *p, uint64_t key)
 {
     size_t rows = tensor_pixels(p->shape);
-    float limit = sqrtf(2.0f / (float)rows);
+    float limit = p->spread > 0 ? p->spread : sqrtf(2.0f / (float)rows);
     random_stream random = random_start(key, (uint64_t)p->layer);
     for (size_t row = 0; row < rows; row++)
         for (int c = 0; c < p->shape.c; c++)
-            row_of(values, p, (int)row)[c] = random_between(&random, -limit, limit);
+            row_of(values, p, (int)row)[c] = p->mean + random_between(&random, -limit, limit);
 }
 
 /* Sets every parameter but the kernels that the file has, which are most of the work. */

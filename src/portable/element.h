@@ -78,6 +78,11 @@ MATH_FN float_pack float_pack_times(float_pack a, float_pack b)
     return a;
 }
 
+MATH_FN float_pack float_pack_add_scaled(float_pack sum, float_pack values, float weight)
+{
+    return float_pack_plus(sum, float_pack_times(values, float_pack_of(weight)));
+}
+
 #ifdef __CUDACC__
 /* `Pair` is __half2 or __nv_bfloat162. Both move a pack in one 16-byte access. */
 template <class Pair>

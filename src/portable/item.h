@@ -2,6 +2,7 @@
  * one thread on the CPU, and on the GPU one thread or a whole block. */
 #pragma once
 
+#include "base/random.h"
 #include "graph/op.h"
 #include "math/team.h"
 #include "portable/element.h"
@@ -22,6 +23,13 @@ typedef struct {
 MATH_FN work_shape work_by_packs(const op *o)
 {
     work_shape shape = {tensor_pixels(o->out), DIVIDE_UP(o->out.c, PACK), 1};
+    return shape;
+}
+
+/* An item for each image of one pixel, whose channels a team shares. */
+MATH_FN work_shape work_by_vectors(const op *o)
+{
+    work_shape shape = {tensor_pixels(o->in), 1, (size_t)o->in.c};
     return shape;
 }
 
@@ -55,4 +63,36 @@ MATH_FN float team_reduce(work_item item, team_reduction how, float value)
     (void)how;
     return value;
 #endif
+}
+
+/* Makes what each member has stored visible to the others. */
+MATH_FN void team_barrier(work_item item)
+{
+#ifdef __CUDA_ARCH__
+    if (item.team > 1) __syncthreads();
+#else
+    (void)item;
+#endif
+}
+
+/* Sets all lanes of out's pixel to 0, before any member goes on. */
+MATH_FN void team_clear_pixel(const op *o, work_item item)
+{
+    for (int c = item.member; c < tensor_lanes(o->out); c += item.team)
+        element_store(&o->out, item.row, c, 0.0f);
+    team_barrier(item);
+}
+
+/* Reports the sum of the members' losses as that of the image. */
+MATH_FN void team_report_loss(const op *o, work_item item, float loss)
+{
+    loss_report report = {team_reduce(item, TEAM_SUM, loss), 0, 0, 0, 0, 0, 0};
+    if (item.member == 0) ((loss_report *)o->report.data)[item.row] = report;
+}
+
+/* The random numbers of one image, for an op with a step_state. */
+MATH_FN random_stream image_random(const op *o, int stream, uint32_t image)
+{
+    uint64_t key = random_mix(((const step_state *)o->state.data)->random_key, (uint64_t)stream);
+    return random_start(key, (uint64_t)o->first_image + image);
 }

@@ -10,6 +10,16 @@ MATH_FN void affine_item(const op *o, work_item item)
     work_finish_pack(o, item, float_pack_plus(values, float_pack_of(o->affine.shift)));
 }
 
+MATH_FN void power_item(const op *o, work_item item)
+{
+    float_pack values = float_pack_load(&o->in, item.row, item.across * PACK);
+    for (int i = 0; i < PACK; i++)
+        values.lane[i] = o->power.gain * powf(values.lane[i], o->power.exponent);
+    if (tensor_exists(o->other))
+        values = float_pack_times(values, float_pack_load(&o->other, item.row, item.across * PACK));
+    work_finish_pack(o, item, values);
+}
+
 MATH_FN void multiply_item(const op *o, work_item item)
 {
     const tensor *other = &o->other;

@@ -2,11 +2,17 @@
  * work item (see item.h) and give it a row here. A back end may have a faster kernel besides. */
 #pragma once
 
+#include "portable/binary.h"
 #include "portable/clip.h"
+#include "portable/cost.h"
+#include "portable/crop.h"
+#include "portable/dropblock.h"
+#include "portable/grid_loss.h"
 #include "portable/move.h"
 #include "portable/multiply.h"
 #include "portable/resize.h"
 #include "portable/softmax.h"
+#include "portable/tree.h"
 
 /* ROW(kind, the function that gives its work_shape, the function of one item) */
 #define PORTABLE_OPS(ROW)                                                                          \
@@ -16,6 +22,15 @@
     ROW(OP_RESIZE_GRAD, work_by_packs, resize_grad_item)                                           \
     ROW(OP_RUN_SQUARES, work_by_update_runs, run_squares_item)                                     \
     ROW(OP_CLIP, work_as_one, clip_item)                                                           \
+    ROW(OP_POWER, work_by_packs, power_item)                                                       \
+    ROW(OP_SIGN, work_by_packs, sign_item)                                                         \
+    ROW(OP_BINARISE, work_by_filters, binarise_item)                                               \
+    ROW(OP_CROP, work_by_packs, crop_item)                                                         \
+    ROW(OP_DROPBLOCK, work_by_maps, dropblock_item)                                                \
+    ROW(OP_COST_LOSS, work_by_vectors, cost_loss_item)                                             \
+    ROW(OP_TREE, work_by_vectors, tree_item)                                                       \
+    ROW(OP_TREE_LOSS, work_by_vectors, tree_loss_item)                                             \
+    ROW(OP_GRID_LOSS, work_by_vectors, grid_loss_item)                                             \
     ROW(OP_MULTIPLY, work_by_packs, multiply_item)                                                 \
     ROW(OP_MULTIPLY_GRAD, work_by_summed_packs, multiply_grad_item)                                \
     ROW(OP_GATHER, work_by_packs, gather_item)                                                     \

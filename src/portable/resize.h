@@ -33,11 +33,6 @@ MATH_FN resize_taps resize_taps_of(resize_axis axis, int output)
     return taps;
 }
 
-MATH_FN float_pack float_pack_add_scaled(float_pack sum, float_pack values, float weight)
-{
-    return float_pack_plus(sum, float_pack_times(values, float_pack_of(weight)));
-}
-
 MATH_FN void resize_item(const op *o, work_item item)
 {
     pixel_place at = pixel_locate(&o->out, item.row);

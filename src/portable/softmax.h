@@ -77,7 +77,7 @@ MATH_FN float run_gradient(const weighted_run *run, float x, float own, float me
     return (slope * (own - mean) - (is_pivot ? mean * run->rule.damping : 0.0f)) / run->total;
 }
 
-MATH_FN weighted_run softmax_run(const op *o, work_item item, int group)
+MATH_FN weighted_run softmax_channels(const op *o, work_item item, int first, int count)
 {
     softmax_kind kind = o->softmax.kind;
     weighted_run run;
@@ -87,11 +87,17 @@ MATH_FN weighted_run softmax_run(const op *o, work_item item, int group)
     run.rule.sharpness = kind == SOFTMAX_PLAIN ? 1.0f / o->softmax.temperature : 1.0f;
     run.rule.damping = kind == SOFTMAX_PLAIN ? 0.0f : 1e-4f;
     run.pixel = item.row;
-    run.count = o->in.c / o->softmax.groups;
-    run.channel = group * run.count;
+    run.count = count;
+    run.channel = first;
     run.along_rows = false;
     run_weigh(&run, &o->in, item);
     return run;
+}
+
+MATH_FN weighted_run softmax_run(const op *o, work_item item, int group)
+{
+    int count = o->in.c / o->softmax.groups;
+    return softmax_channels(o, item, group * count, count);
 }
 
 /* The last run of a pixel also clears the spare lanes. */
@@ -141,25 +147,30 @@ MATH_FN work_shape work_by_images(const op *o)
     return shape;
 }
 
+/* Stores the gradient of one class of a run, and returns its loss. */
+MATH_FN float softmax_train_class(const op *o, const weighted_run *run, int i, float truth)
+{
+    float x = run_load(run, &o->in, i), miss = run_share(run, x) - truth;
+    element_store(&o->out, run->pixel, run->channel + i, o->softmax.gain * miss);
+    /* Not the logarithm of the share, which may have underflowed. */
+    float log_weight = run->rule.exponential ? run_exponent(run, x) : logf(run_weight(run, x));
+    float entropy = truth != 0.0f ? logf(run->total) - log_weight : 0.0f;
+    return entropy + o->softmax.squares_share * (miss * miss - entropy);
+}
+
 MATH_FN void softmax_loss_item(const op *o, work_item item)
 {
     float loss = 0.0f;
     for (int group = 0; group < o->softmax.groups; group++) {
         weighted_run run = softmax_run(o, item, group);
-        float log_total = logf(run.total);
+
         for (int i = item.member; i < run.count; i += item.team) {
-            float x = run_load(&run, &o->in, i), truth = run_load(&run, &o->truth, i);
-            float gradient = o->softmax.gain * (run_share(&run, x) - truth);
-            element_store(&o->out, item.row, run.channel + i, gradient);
-            /* Not the logarithm of the share, which may have underflowed. */
-            float log_weight =
-                run.rule.exponential ? run_exponent(&run, x) : logf(run_weight(&run, x));
-            if (truth != 0.0f) loss += log_total - log_weight;
+            float truth = run_load(&run, &o->truth, i);
+            loss += softmax_train_class(o, &run, i, truth);
         }
         softmax_finish_run(o, item, group);
     }
-    loss_report report = {team_reduce(item, TEAM_SUM, loss), 0, 0, 0, 0, 0, 0};
-    if (item.member == 0) ((loss_report *)o->report.data)[item.row] = report;
+    team_report_loss(o, item, loss);
 }
 
 MATH_FN weighted_run share_run(const op *o, work_item item)

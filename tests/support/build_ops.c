@@ -252,7 +252,7 @@ void build_share(trial *t, int number)
 static void add_logits(trial *t, tensor shape, softmax_kind kind)
 {
     bool plain = kind == SOFTMAX_PLAIN;
-    t->op.softmax = (softmax_settings){kind, 1, 1, 1};
+    t->op.softmax = (softmax_settings){kind, .groups = 1, .temperature = 1, .gain = 1};
     if (plain && trial_chance(t, 2)) t->op.softmax.groups = random_divisor(t, shape.c);
     if (plain && trial_chance(t, 2)) t->op.softmax.temperature = 2.5f;
     double centre = plain && trial_chance(t, 4) ? 200 : 0;

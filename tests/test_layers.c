@@ -1,0 +1,294 @@
+/* The less common layers, each against its definition written as plain loops. */
+#include "support/network.h"
+#include "support/storage.h"
+
+#include <math.h>
+
+enum { W = 6, H = 5, AREA = W * H, BATCH = 2 };
+#define NET(channels)                                                                              \
+    "[net]\nwidth=6\nheight=5\nbatch=2\ndecay=0\nmomentum=0\nmax_batches=1\nchannels=" #channels   \
+    "\n"
+#define CENTRED "[affine]\nscale=2\nshift=-1\n"
+#define HEAD "[connected]\noutput=5\nactivation=linear\n[softmax]\n"
+
+/* The last run of a network, with two layers tapped. */
+typedef struct {
+    net *net;
+    plan *plan;
+    const float *first, *second, *weights;
+} probe;
+
+static probe open_probe(const char *text, bool training, int first, int second)
+{
+    probe p = {.net = network_load(test_device(), test_write("n.cfg", text), NULL)};
+    plan_request request = network_request(p.net, test_type(), training);
+    request.taps = (int[]){first, second};
+    request.tap_count = 2;
+    request.max_boxes = 2;
+    p.plan = network_plan(p.net, &request);
+    request.training = training && !p.net->detector.classes;
+    network_feed_randomly(p.plan, &request);
+    p.weights = network_weights(p.net).values;
+    return p;
+}
+
+static probe run_probe(probe p, bool training)
+{
+    if (training)
+        network_step(p.plan, 1, 0);
+    else
+        network_run(p.plan);
+    p.first = network_tap(p.plan, 0, BATCH).values;
+    p.second = network_tap(p.plan, 1, BATCH).values;
+    return p;
+}
+
+static probe inferred(const char *text, int first, int second)
+{
+    return run_probe(open_probe(text, false, first, second), false);
+}
+
+static probe trained(const char *text, int first, int second)
+{
+    return run_probe(open_probe(text, true, first, second), true);
+}
+
+static double tolerance(void)
+{
+    return 1e-5 + 8 * storage_rounding(test_type());
+}
+
+static double at(const float *map, int c, int y, int x, double outside)
+{
+    return y < 0 || y >= H || x < 0 || x >= W ? outside : map[(c * H + y) * W + x];
+}
+
+DEVICE_TEST(local_has_weights_and_biases_for_each_position, EVERY_TYPE)
+{
+    enum { C = 3, N = 2, OUT_W = 3, POSITIONS = 9 };
+    probe p = inferred(
+        NET(3) CENTRED "[local]\nfilters=2\nsize=3\nstride=2\npad=1\nactivation=linear\n", 0, 1);
+    for (int i = 0; i < N * POSITIONS; i++) {
+        int position = i % POSITIONS,
+            kernel = N * POSITIONS + (position * N + i / POSITIONS) * C * 9;
+        double sum = p.weights[i];
+        for (int k = 0; k < C * 9; k++)
+            sum += p.weights[kernel + k] * at(p.first, k / 9, position / OUT_W * 2 + k % 9 / 3 - 1,
+                                              position % OUT_W * 2 + k % 3 - 1, 0);
+        assert_near(p.second[i], sum, tolerance());
+    }
+}
+
+static void check_xnor(const char *text, int channels, double border)
+{
+    probe p = inferred(text, 0, 1);
+    int taps = channels * 9;
+    const float *kernel = p.weights + 1;
+    double mean = 0;
+    for (int k = 0; k < taps; k++) mean += fabsf(kernel[k]) / (float)taps;
+    for (int i = 0; i < AREA; i++) {
+        double sum = p.weights[0];
+        for (int k = 0; k < taps; k++) {
+            double x = at(p.first, k / 9, i / W + k % 9 / 3 - 1, i % W + k % 3 - 1, NAN);
+            sum += (kernel[k] > 0 ? mean : -mean) * (isnan(x) ? border : x > 0 ? 1 : -1);
+        }
+        assert_near(p.second[i], sum, tolerance());
+    }
+}
+
+#define XNOR "[conv]\nxnor=1\nsize=3\npad=1\n"
+
+DEVICE_TEST(xnor_multiplies_signs_and_pads_as_darknets_gpu_does, EVERY_TYPE)
+{
+    check_xnor(NET(3) CENTRED XNOR "activation=linear\n", 3, 0);
+    check_xnor(NET(32) CENTRED XNOR "activation=leaky\nbin_output=1\n", 32, -1);
+}
+
+DEVICE_TEST(bin_output_keeps_the_activation_of_a_joined_layer, EVERY_DEVICE)
+{
+    probe p = inferred(NET(3) CENTRED XNOR
+                       "activation=relu\nbin_output=1\n[empty]\n[route]\nlayers=0, -2 # both\n",
+                       1, 1);
+    for (int i = 0; i < BATCH * AREA; i++) assert_true(p.first[i] >= 0);
+}
+
+DEVICE_TEST(layers_with_weights_all_learn, EVERY_TYPE)
+{
+    probe p = open_probe(NET(3) "[conv]\nfilters=4\nactivation=linear\n" XNOR
+                                "filters=3\nbatch_normalize=1\n[lrn]\nalpha=0.5\n"
+                                "[local]\nfilters=2\nsize=2\n[implicit]\nfilters=2\nmean=1\n[scale_"
+                                "channels]\nfrom=-2\n" HEAD,
+                         true, 0, 0);
+    device *d = test_device();
+    size_t bytes = p.net->params.floats * sizeof(float);
+    float *before = test_alloc(bytes, 1), *after = test_alloc(bytes, 1);
+    assert_ok(device_read(d, before, p.net->homes[HOME_VALUES], bytes, test_error()));
+    double first_loss = network_step(p.plan, 1, 0.1f), loss = 0;
+    for (int step = 2; step <= 40; step++) loss = network_step(p.plan, step, 0.1f);
+    assert_true(loss < first_loss / 2);
+    assert_ok(device_read(d, after, p.net->homes[HOME_VALUES], bytes, test_error()));
+    for (const param *each = p.net->params.items; each < p.net->params.items + p.net->params.count;
+         each++)
+        assert_true(before[each->offset] != after[each->offset]);
+}
+
+DEVICE_TEST(normalization_divides_by_the_neighbours_squares, EVERY_TYPE)
+{
+    probe p = inferred(NET(9) CENTRED "[normalization]\nsize=4\nalpha=0.3\nkappa=2\n", 0, 1);
+    for (int i = 0; i < 9 * AREA; i++) {
+        double squares = 0;
+        for (int c = MAX(i / AREA - 1, 0); c <= MIN(i / AREA + 2, 8); c++)
+            squares += pow(p.first[c * AREA + i % AREA], 2);
+        assert_near(p.second[i], p.first[i] * pow(2 + 0.3 * squares, -0.75), tolerance());
+    }
+}
+
+DEVICE_TEST(maxpool_depth_takes_every_nth_channel, EVERY_TYPE)
+{
+    probe p = inferred(NET(6) CENTRED "[maxpool]\nmaxpool_depth=1\nout_channels=2\n", 0, 1);
+    for (int i = 0; i < 2 * AREA; i++)
+        assert_true(p.second[i] ==
+                    fmaxf(p.first[i], fmaxf(p.first[i + 2 * AREA], p.first[i + 4 * AREA])));
+}
+
+DEVICE_TEST(crop_takes_the_middle_in_inference, EVERY_TYPE)
+{
+    probe p =
+        inferred(NET(3) "[empty]\n[crop]\ncrop_width=4\ncrop_height=2\nflip=1\nangle=30\n", 0, 1);
+    for (int i = 0; i < 3 * 8; i++) {
+        int y = i % 8 / 4, x = i % 4;
+        assert_near(p.second[i],
+                    at(p.first, i / 8, y + 1, x + 1, 0) + at(p.first, i / 8, y + 2, x + 1, 0) - 1,
+                    tolerance());
+    }
+}
+
+DEVICE_TEST(crop_mirrors_some_images_in_training, EVERY_TYPE)
+{
+    probe p =
+        open_probe(NET(3) "[empty]\n[crop]\ncrop_width=6\ncrop_height=5\nflip=1\nnoadjust=1\n" HEAD,
+                   true, 0, 1);
+    int mirrored = 0;
+    for (int step = 1; step <= 16; step++) {
+        network_step(p.plan, step, 0);
+        const float *in = network_tap(p.plan, 0, BATCH).values,
+                    *out = network_tap(p.plan, 1, BATCH).values;
+        bool flipped = out[0] != in[0];
+        mirrored += flipped;
+        for (int i = 0; i < 3 * AREA; i++)
+            assert_true(out[i] == in[flipped ? i + W - 1 - 2 * (i % W) : i]);
+    }
+    assert_in_range(mirrored, 3, 13);
+}
+
+DEVICE_TEST(dropblock_zeroes_squares_and_keeps_the_mean, EVERY_TYPE)
+{
+    enum { C = 20 };
+    probe p = trained(
+        NET(20) "[affine]\nscale=0\nshift=1\n[dropout]\ndropblock=1\ndropblock_size_abs=3\n" HEAD,
+        1, 1);
+    double sum = 0;
+    int squares = 0;
+    for (const float *map = p.first; map < p.first + (ptrdiff_t)C * AREA; map += AREA) {
+        int zeros = 0, first = -1;
+        for (int i = AREA - 1; i >= 0; i--) {
+            sum += map[i];
+            zeros += map[i] == 0;
+            if (map[i] == 0) first = i;
+        }
+        assert_true(zeros == 0 || (zeros == 9 && map[first + 2 * W + 2] == 0));
+        squares += zeros > 0;
+    }
+    assert_in_range(squares, 3, C - 3);
+    assert_near(sum / (C * AREA), 1, tolerance());
+}
+
+DEVICE_TEST(cost_after_softmax_doubles_the_gradient_and_averages_the_losses, EVERY_TYPE)
+{
+    probe alone = trained(NET(3) HEAD, 1, 1),
+          both = trained(NET(3) HEAD "[cost]\ntype=sse\n", 1, 1);
+    double squares = 0;
+    for (int i = 0; i < BATCH * 5; i++) {
+        assert_near(both.first[i], 2 * alone.first[i], tolerance());
+        squares += alone.first[i] * alone.first[i] / BATCH;
+    }
+    assert_near(plan_loss(both.plan), (plan_loss(alone.plan) + squares) / 2, tolerance());
+}
+
+DEVICE_TEST(smooth_cost_limits_its_pull, EVERY_TYPE)
+{
+    probe p = trained(
+        NET(1) "[conv]\nactivation=linear\n[affine]\nscale=3\n[cost]\ntype=smooth\nscale=0.5\n", 1,
+        2);
+    double loss = 0;
+    for (int i = 0; i < BATCH * AREA; i++) {
+        double miss = p.first[i] - (double)(i % AREA == i / AREA);
+        assert_near(p.second[i], 0.5 * fmin(fmax(miss, -1), 1), tolerance());
+        loss += fabs(miss) < 1 ? miss * miss : 2 * fabs(miss) - 1;
+    }
+    assert_near(plan_loss(p.plan), loss / BATCH, 1e-4 * loss);
+}
+
+/* Classes 0 and 1 are roots; 2 to 39 are children of 0, and 40 and 41 of 3. */
+enum { TREE_CLASSES = 42 };
+
+static int parent_of(int c)
+{
+    return c < 2 ? -1 : c < 40 ? 0 : 3;
+}
+
+static double share_among_siblings(const float *logits, int c)
+{
+    double total = 0;
+    for (int i = 0; i < TREE_CLASSES; i++)
+        total += parent_of(i) == parent_of(c) ? exp((double)logits[i]) : 0;
+    return exp((double)logits[c]) / total;
+}
+
+DEVICE_TEST(a_tree_multiplies_along_paths_and_trains_only_the_truths, EVERY_TYPE)
+{
+    const char *lines = "";
+    for (int c = 0; c < TREE_CLASSES; c++)
+        lines = test_format("%sn%d %d\n", lines, c, parent_of(c));
+    const char *text =
+        test_format(NET(3) "[connected]\noutput=42\nactivation=linear\n[softmax]\ntree=%s\n",
+                    test_write("classes.tree", lines));
+    probe p = inferred(text, 0, 1);
+    for (int c = 0; c < TREE_CLASSES; c++) {
+        double path = 1;
+        for (int node = c; node >= 0; node = parent_of(node))
+            path *= share_among_siblings(p.first, node);
+        assert_near(p.second[c], path, 1e-5);
+    }
+    p = open_probe(text, true, 0, 1);
+    float *truth = plan_feed(p.plan, plan_get_ports(p.plan)->truth);
+    truth[0] = 0;
+    truth[7] = 1;
+    p = run_probe(p, true);
+    for (int c = 0; c < TREE_CLASSES; c++)
+        assert_near(p.second[c], c < 40 ? share_among_siblings(p.first, c) - (c == 0 || c == 7) : 0,
+                    tolerance());
+}
+
+#define GRID                                                                                       \
+    NET(3)                                                                                         \
+    "[connected]\noutput=52\nactivation=logistic\n[detection]\nside=2\nnum=2\nclasses=3\nsqrt=1\n"
+
+DEVICE_TEST(detection_trains_one_box_of_the_first_truth_in_a_cell, EVERY_TYPE)
+{
+    enum { CELL = 2, CONFIDENCES = 12, BOXES = 20 };
+    probe p = open_probe(GRID "forced=1\nnoobject_scale=0.5\ncoord_scale=5\n", true, 0, 1);
+    labelled_box *truths = plan_feed(p.plan, plan_get_ports(p.plan)->truth);
+    truths[0] = (labelled_box){{0.2f, 0.8f, 0.25f, 0.16f}, 1};
+    truths[1] = (labelled_box){{0.3f, 0.7f, 0.5f, 0.5f}, 0};
+    p = run_probe(p, true);
+
+    double expected[52] = {0};
+    for (int i = CONFIDENCES; i < BOXES; i++) expected[i] = 0.5 * p.first[i];
+    for (int c = 0; c < 3; c++) expected[CELL * 3 + c] = p.first[CELL * 3 + c] - (double)(c == 1);
+    expected[CONFIDENCES + CELL * 2 + 1] = p.first[CONFIDENCES + CELL * 2 + 1] - 1;
+    static const double targets[] = {0.4, 0.6, 0.5, 0.4};
+    for (int i = 0, first = BOXES + 4 * (CELL * 2 + 1); i < 4; i++)
+        expected[first + i] = 5 * (p.first[first + i] - targets[i]);
+    for (int i = 0; i < 52; i++) assert_near(p.second[i], expected[i], tolerance());
+}
