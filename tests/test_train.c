@@ -142,6 +142,19 @@ DEVICE_TEST(a_snapshot_holds_exactly_its_step, EVERY_DEVICE)
     assert_true(same_bytes("long/n_14.weights", "short/n_final.weights"));
 }
 
+/* In so short a run, the average is the weights of the middle step for good. */
+DEVICE_TEST(the_average_is_saved_beside_the_weights, EVERY_DEVICE)
+{
+    enum { HEADER = 20, FIRST_BIASES = 16 };
+    write_project(USUAL "ema_alpha=.9", "");
+    test_write("o.data", "train=train.txt\nvalid=valid.txt\nsaveweights=10");
+    assert_contains(succeeded(TRAIN("--steps", "20")).err, "ema_alpha has no effect");
+    const float *middle = (float *)(test_read(test_path("backup/n_10.weights"), NULL) + HEADER);
+    const float *average = (float *)(test_read(test_path("backup/n_ema.weights"), NULL) + HEADER);
+    for (int i = 0; i < FIRST_BIASES; i++) assert_near(average[i], middle[i], 1e-6);
+    assert_false(same_bytes("backup/n_ema.weights", "backup/n_last.weights"));
+}
+
 DEVICE_TEST(a_new_run_moves_an_earlier_one_aside, CPU_ONLY)
 {
     write_project(USUAL, "");
@@ -185,7 +198,7 @@ DEVICE_TEST(what_cannot_be_honoured_is_refused_before_any_file_is_made, CPU_ONLY
     static const struct {
         const char *keys, *cause;
     } cases[] = {
-        {USUAL "ema_alpha=.999", "ema_alpha"},
+
         {USUAL "mixup=1", "mixup"},
         {USUAL "blur=1", "blur"},
         {USUAL "gaussian_noise=9", "gaussian_noise"},

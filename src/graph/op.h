@@ -167,7 +167,8 @@ typedef enum {
     /* optimizer_step for each update_run in `table`, with the step_state in `state`. `out` holds
      * the values, `grad` their gradients, which are cleared, and [weights] a 16-bit copy that is
      * kept up to date. All are dense and indexed alike. `other` has the velocities as its first
-     * image and, for Adam, the squares as its second. */
+     * image and, for Adam, the squares as its second. With update.averages, optimizer_average
+     * follows, with the lags in its last image. */
     OP_UPDATE,
 
     OP_KIND_COUNT

@@ -7,6 +7,7 @@ typedef struct {
     float batch; /* gradients arrive summed over this many images */
     float momentum;
     float beta1, beta2, epsilon; /* Adam's */
+    bool averages;               /* keeps a moving average of the values */
 } optimizer;
 
 /* What changes from step to step. It lives on the device, so that a step can be replayed. */
@@ -17,6 +18,8 @@ typedef struct {
     float rate;
     float excess;                             /* gradients are divided by 1 + this; see OP_CLIP */
     float beta1_correction, beta2_correction; /* 1 / (1 - beta^step) */
+    float average_keeps;                      /* this share of itself */
+    bool adopts_average;                      /* as the values */
 } step_state;
 
 /* A run of parameters that are updated alike. `first` and `count` are multiples of 8. */
@@ -28,8 +31,9 @@ typedef struct {
     float decay;
     float limit; /* on the magnitude of the result */
     bool adam;
-    bool decoupled; /* AdamW: the decay bypasses the moments */
-    int first_step; /* before which the gradient is dropped */
+    bool decoupled;   /* AdamW: the decay bypasses the moments */
+    int first_step;   /* before which the gradient is dropped */
+    int first_update; /* before which the gradients pile up, and the values stay */
 } update_run;
 
 /* Returns the new value. Only Adam touches `square`. A gradient that is not finite is dropped. */
@@ -38,8 +42,14 @@ MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const 
 {
     bool counts = isfinite(gradient) && state->step >= run->first_step;
     float decay = run->decay * value;
-    float sum = (counts ? gradient * (1.0f / (1.0f + state->excess)) : 0.0f) +
-                (run->decoupled ? 0.0f : decay * o->batch);
+    float sum = counts ? gradient * (1.0f / (1.0f + state->excess)) : 0.0f;
+    if (state->step <= run->first_update) {
+        *velocity += sum;
+        if (state->step < run->first_update) return value;
+        sum = *velocity;
+        *velocity = 0.0f;
+    }
+    sum += run->decoupled ? 0.0f : decay * o->batch;
     float direction;
     if (run->adam) {
         *velocity = o->beta1 * *velocity + (1.0f - o->beta1) * sum;
@@ -52,4 +62,14 @@ MATH_FN float optimizer_step(const optimizer *o, const step_state *state, const 
     }
     if (run->decoupled) direction += decay;
     return clamp(value - state->rate * run->rate * direction, -run->limit, run->limit);
+}
+
+/* Follows a value's move from `before` to `after`, and returns the value to keep. The average is
+ * held as its `lag`, average - value: that loses no small moves to rounding, and memory that is
+ * zero means an average that starts now. */
+MATH_FN float optimizer_average(const step_state *state, float before, float after, float *lag)
+{
+    float behind = state->average_keeps * (*lag + (before - after));
+    *lag = state->adopts_average ? 0.0f : behind;
+    return state->adopts_average ? after + behind : after;
 }

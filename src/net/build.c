@@ -25,11 +25,19 @@ static const char *const *list_names(graph *g, const net *n)
     return names;
 }
 
+static bool is_head(const net *n, int layer)
+{
+    for (int i = 0; i < n->head_count; i++)
+        if (n->heads[i].layer == layer) return true;
+    return false;
+}
+
 bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, const net *n)
 {
     for (int i = 0; i < n->layer_count; i++)
         if (n->layers[i].options.stopbackward == 1) g->first_trained_layer = i + 1;
 
+    int first_updated = net_first_updated_layer(n);
     layer_loop loop = {.times = 1};
     layer_site at = {
         .image = g->image,
@@ -51,7 +59,12 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
                             "makes more than %d layers in all\n  fix: repeat it fewer times",
                             MAX_UNROLLED_LAYERS);
         at.cfg = &at.sections[at.index];
-        if (!build_layer(&outputs[at.index], g, &n->layers[at.index], &at)) return false;
+        const net_layer *layer = &n->layers[at.index];
+        bool cut = g->training && (layer->options.onlyforward || at.index < first_updated);
+        if (cut && is_head(n, at.index)) at.previous = graph_detach(g, at.previous);
+        if (!build_layer(&outputs[at.index], g, layer, &at)) return false;
+        if (cut && tensor_exists(at.outputs[at.index]))
+            at.outputs[at.index] = graph_detach(g, at.outputs[at.index]);
         at.previous = at.outputs[at.index];
         at.index = loop.again ? loop.first : at.index + 1;
     }

@@ -21,10 +21,13 @@ static const cfg_key option_keys[] = {
             .help = "train only the later layers: 1 always, N for the first N steps"),
     CFG_FLAG(layer_options, dontload, .help = "the weights file has nothing for this layer"),
     CFG_FLAG(layer_options, dontloadscales, .help = "it has no batch norm for this layer"),
-    CFG_REFUSED("onlyforward", 0),
-    CFG_REFUSED("dont_update", 0),
-    CFG_REFUSED("burnin_update", 0),
-    CFG_REFUSED("train_only_bn", 0),
+    CFG_FLAG(layer_options, onlyforward, .help = "no gradient passes through this layer"),
+    CFG_INT(layer_options, dont_update, CFG_RANGE(0, INT_MAX - 1),
+            .help = "steps for which its gradients pile up unused"),
+    CFG_INT(layer_options, burnin_update, CFG_RANGE(0, INT_MAX),
+            .help = "the same, in multiples of burn_in"),
+    CFG_FLAG(layer_options, train_only_bn,
+             .help = "up to this layer, only the rolling statistics change"),
     {0},
 };
 

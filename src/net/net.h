@@ -9,8 +9,8 @@
 typedef struct {
     const char *name;
     float learning_rate, clip;
-    int stopbackward;
-    bool dontload, dontloadscales;
+    int stopbackward, dont_update, burnin_update;
+    bool onlyforward, train_only_bn, dontload, dontloadscales;
 } layer_options;
 
 typedef struct {
@@ -54,6 +54,19 @@ typedef enum {
  * there is none (`weights_path` may be NULL). */
 bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, uint64_t seed,
               error *err);
+
+/* The arrays of params.floats that HOME_VELOCITIES holds in training: see OP_UPDATE. */
+int net_optimizer_arrays(const net *n);
+
+/* The step at which the average of `ema_alpha` starts, and that at which it replaces the values. */
+typedef struct {
+    int start, adoption;
+} average_steps;
+
+average_steps net_average_steps(const net *n);
+
+/* On the device, laid out like HOME_VALUES: the average less the values. Needs a training plan. */
+const float *net_average_lags(const net *n);
 
 /* The bytes of a weights file, after all queued work. Fails if a value is not finite. */
 void *net_serialize(const net *n, arena *a, size_t *size, error *err);

@@ -130,7 +130,7 @@ static void size_param_homes(plan *p)
     p->bytes[HOME_VALUES] = bytes;
     if (!p->request.training) return;
     p->bytes[HOME_GRADIENTS] = bytes;
-    p->bytes[HOME_VELOCITIES] = p->net->settings.adam || p->net->settings.adamw ? 2 * bytes : bytes;
+    p->bytes[HOME_VELOCITIES] = (size_t)net_optimizer_arrays(p->net) * bytes;
     p->bytes[HOME_VALUES_16] = p->request.type == DTYPE_F32 ? 0 : bytes / 2;
 }
 
@@ -286,6 +286,7 @@ void *plan_feed(plan *p, tensor feed)
 void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed)
 {
     const net_settings *s = &p->net->settings;
+    average_steps average = net_average_steps(p->net);
     *(step_state *)plan_feed(p, p->graph.state) = (step_state){
         .random_key = random_mix(random_mix(seed, RANDOM_DROPOUT), (uint64_t)step),
         .step = (int)MIN(step, INT_MAX),
@@ -293,6 +294,10 @@ void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed)
         .rate = rate,
         .beta1_correction = (float)(1 / (1 - pow(s->B1, (double)step))),
         .beta2_correction = (float)(1 / (1 - pow(s->B2, (double)step))),
+        .average_keeps = step <= average.start     ? 0
+                         : step < average.adoption ? s->ema_alpha
+                                                   : 1,
+        .adopts_average = step == average.adoption,
     };
 }
 

@@ -11,6 +11,38 @@ static int first_trained_step(const net *n, int layer)
     return held > 1 ? held + 1 : 0;
 }
 
+static int first_update(const net *n, const layer_options *options)
+{
+    int64_t burnt_in = (int64_t)options->burnin_update * n->settings.burn_in;
+    return (int)MIN(MAX(options->dont_update ? options->dont_update + 1 : 0, burnt_in), INT_MAX);
+}
+
+int net_first_updated_layer(const net *n)
+{
+    int first = n->layer_count;
+    while (first > 0 && !n->layers[first - 1].options.train_only_bn) first--;
+    return first;
+}
+
+int net_optimizer_arrays(const net *n)
+{
+    const net_settings *s = &n->settings;
+    return 1 + (s->adam || s->adamw) + (s->ema_alpha > 0);
+}
+
+average_steps net_average_steps(const net *n)
+{
+    enum { STEPS_AFTER_ADOPTION = 1000 };
+    int last = n->settings.max_batches;
+    return (average_steps){last / 2, last - STEPS_AFTER_ADOPTION};
+}
+
+const float *net_average_lags(const net *n)
+{
+    return (float *)n->homes[HOME_VELOCITIES] +
+           (size_t)(net_optimizer_arrays(n) - 1) * n->params.floats;
+}
+
 static update_run describe_run(const net *n, const param *p)
 {
     const layer_options *options = &n->layers[p->layer].options;
@@ -23,6 +55,7 @@ static update_run describe_run(const net *n, const param *p)
         .adam = adam || adamw,
         .decoupled = adamw,
         .first_step = first_trained_step(n, p->layer),
+        .first_update = first_update(n, options),
     };
 }
 
@@ -36,10 +69,11 @@ static tensor update_table(graph *g, const net *n)
 {
     size_t capacity = n->params.floats / UPDATE_RUN_MAX + (size_t)n->params.count;
     update_run *runs = graph_alloc(g, capacity, sizeof *runs);
-    int count = 0;
+    /* The last layer that stopbackward freezes still decays. */
+    int count = 0, first_layer = MAX(g->first_trained_layer - 1, net_first_updated_layer(n));
     for (int i = 0; runs && i < n->params.count; i++) {
         const param *p = &n->params.items[i];
-        if (p->layer < g->first_trained_layer - 1) continue; /* the last frozen one still decays */
+        if (p->layer < first_layer) continue;
         update_run run = describe_run(n, p);
         for (size_t done = 0, floats = trained_floats(p); done < floats; done += UPDATE_RUN_MAX) {
             run.first = p->offset + done;
@@ -78,15 +112,15 @@ void net_build_update(graph *g, const net *n, int batch)
         .table = update_table(g, n),
         .out = whole_home(g, n, HOME_VALUES, DTYPE_F32, 1),
         .grad = whole_home(g, n, HOME_GRADIENTS, DTYPE_F32, 1),
-        .other = whole_home(g, n, HOME_VELOCITIES, DTYPE_F32, s->adam || s->adamw ? 2 : 1),
+        .other = whole_home(g, n, HOME_VELOCITIES, DTYPE_F32, net_optimizer_arrays(n)),
         .state = g->state,
-        .update = {(float)batch, s->momentum, s->B1, s->B2, s->eps},
+        .update = {(float)batch, s->momentum, s->B1, s->B2, s->eps, s->ema_alpha > 0},
     };
-    if (!tensor_exists(update.table)) return;
     if (g->type != DTYPE_F32) {
         update.weights = whole_home(g, n, HOME_VALUES_16, g->type, 1);
         graph_append(g, &g->setup, (op){OP_CONVERT, .out = update.weights, .in = update.out});
     }
+    if (!tensor_exists(update.table)) return;
     if (s->clip_gradient > 0) add_clipping(g, &update, s->clip_gradient * (float)batch);
     graph_append(g, &g->update, update);
 }

@@ -26,7 +26,7 @@ static bool check_settings(const net *n, error *err)
         const char *key;
         bool set;
     } unsupported[] = {
-        {"ema_alpha", s->ema_alpha != 0},
+
         {"mixup", s->mixup && !s->mosaic}, /* in Darknet too, mosaic overrides it */
         {"blur", s->blur != 0},
         {"gaussian_noise", s->gaussian_noise != 0},

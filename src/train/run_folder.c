@@ -34,8 +34,9 @@ bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *
         .last = arena_format(a, err, "%s/%s_last.weights", folder, name),
         .best = arena_format(a, err, "%s/%s_best.weights", folder, name),
         .final = arena_format(a, err, "%s/%s_final.weights", folder, name),
+        .average = arena_format(a, err, "%s/%s_ema.weights", folder, name),
     };
-    return run->last && run->best && run->final;
+    return run->last && run->best && run->final && run->average;
 }
 
 void run_folder_resume(run_folder *run, const char *weights, int64_t step)
@@ -58,7 +59,8 @@ static bool is_earlier_file(const run_folder *run, const char *file)
     size_t length = strlen(run->name);
     if (strncmp(file, run->name, length) != 0 || file[length] != '_') return false;
     const char *rest = file + length + 1;
-    if (strcmp(rest, "last.weights") == 0) return !run->keeps_last;
+    if (strcmp(rest, "last.weights") == 0 || strcmp(rest, "ema.weights") == 0)
+        return !run->keeps_last;
     if (strcmp(rest, "best.weights") == 0) return !run->keeps_best;
     if (strcmp(rest, "final.weights") == 0) return true;
     char *end = NULL;

@@ -6,7 +6,7 @@
 typedef struct {
     arena *memory;
     const char *folder, *name;
-    const char *last, *best, *final;
+    const char *last, *best, *final, *average;
 
     /* What a resumed run carries on with. Every other file of its name is an earlier run's. */
     int64_t resumed_step;

@@ -7,22 +7,37 @@ void saver_snapshot(saver *s, save_paths paths)
     const net *n = s->net;
     s->paths = paths;
     s->seen = n->seen;
+    if (paths.average)
+        n->device->download(n->device, s->lags, net_average_lags(n),
+                            n->params.floats * sizeof *s->lags);
     s->ticket = n->device->download(n->device, s->values, n->homes[HOME_VALUES],
                                     n->params.floats * sizeof *s->values);
     s->state = SAVER_COPYING;
 }
 
+static bool write_values(saver *s, float *values, const char *const *paths, int count)
+{
+    arena scratch = {0};
+    size_t size = 0;
+    const void *bytes = net_serialize_values(s->net, values, s->seen, &scratch, &size, &s->failure);
+    bool written = bytes != NULL;
+    for (int i = 0; bytes && i < count; i++)
+        written &= file_write(paths[i], bytes, size, &s->failure);
+    arena_free(&scratch);
+    return written;
+}
+
+static bool write_average(saver *s)
+{
+    for (size_t i = 0; i < s->net->params.floats; i++) s->values[i] += s->lags[i];
+    return write_values(s, s->values, &s->paths.average, 1);
+}
+
 static void *write_files(void *context)
 {
     saver *s = context;
-    arena scratch = {0};
-    size_t size = 0;
-    const void *bytes =
-        net_serialize_values(s->net, s->values, s->seen, &scratch, &size, &s->failure);
-    s->written = bytes != NULL;
-    for (int i = 0; bytes && i < s->paths.count; i++)
-        s->written &= file_write(s->paths.items[i], bytes, size, &s->failure);
-    arena_free(&scratch);
+    s->written = write_values(s, s->values, s->paths.items, s->paths.count) &&
+                 (!s->paths.average || write_average(s));
     s->finished = true;
     return NULL;
 }

@@ -12,12 +12,14 @@ enum { SAVER_PATHS = 4 };
 typedef struct {
     const char *items[SAVER_PATHS];
     int count;
+    const char *average; /* for the moving average of the weights, or NULL */
 } save_paths;
 
-/* It starts zeroed but for `net` and `values`. */
+/* It starts zeroed but for `net`, `values` and `lags`. */
 typedef struct {
     const net *net;
     float *values; /* room for net.params.floats */
+    float *lags;   /* the same, if an average is to be saved */
     uint64_t seen, ticket;
     save_paths paths;
     enum { SAVER_IDLE, SAVER_COPYING, SAVER_WRITING } state;

@@ -16,6 +16,12 @@ static bool check_settings(const net *n, error *err)
                         "max_batches, the number of steps, is missing or 0\n"
                         "  fix: add max_batches=%" PRId64,
                         MAX(6000, (int64_t)2000 * n->detector.classes));
+    average_steps average = net_average_steps(n);
+    if (n->settings.ema_alpha > 0 && average.adoption <= average.start)
+        error_warn(
+            err,
+            "%s:%d: ema_alpha has no effect on a run of 2000 steps or fewer, here or in Darknet",
+            n->path, cfg_find(section, "ema_alpha")->line);
     return true;
 }
 
@@ -54,6 +60,9 @@ static bool plan_and_load_data(trainer *t, error *err)
                             .max_boxes = t->task->max_boxes};
     t->saver.net = n;
     t->saver.values = ARENA_NEW(&t->memory, float, n->params.floats, err);
+    if (n->settings.ema_alpha > 0 &&
+        !(t->saver.lags = ARENA_NEW(&t->memory, float, n->params.floats, err)))
+        return false;
     return t->saver.values &&
            plan_set_open(&t->plans, &t->memory, n, request, t->task->random, t->request.seed,
                          err) &&

@@ -41,6 +41,7 @@ static bool write_snapshot_if_sound(trainer *t, error *err)
     }
     for (int i = 0; o->saving && i < t->saver.paths.count; i++)
         o->saving(o->context, t->saver.paths.items[i]);
+    if (o->saving && t->saver.paths.average) o->saving(o->context, t->saver.paths.average);
     return saver_write(&t->saver, err);
 }
 
@@ -115,6 +116,8 @@ static bool validate(trainer *t, save_paths *due, error *err)
 static bool save(trainer *t, save_paths paths, error *err)
 {
     if (!finish_earlier_save(t, err)) return false;
+    if (t->saver.lags && t->queued >= net_average_steps(t->net).start)
+        paths.average = t->status.files.average;
     saver_snapshot(&t->saver, paths);
     t->snapshot_step = t->queued;
     t->snapshot_time = clock_seconds();
@@ -132,7 +135,7 @@ static bool last_is_due(const trainer *t)
 static bool follow_step(trainer *t, bool ending, error *err)
 {
     const run_folder *files = &t->status.files;
-    save_paths due = {{files->last}, 1};
+    save_paths due = {{files->last}, .count = 1};
     if (t->queued == t->status.next_validation && !validate(t, &due, err)) return false;
     if (t->request.numbered_period && t->queued % t->request.numbered_period == 0) {
         due.items[due.count] = run_folder_numbered(files, t->queued, err);

@@ -334,7 +334,7 @@ void build_update(trial *t, int number)
     op *o = &t->op;
     bool adam = number % 2;
     int count = add_update_runs(t, 1 + number, adam);
-    o->update = (optimizer){(float)trial_between(t, 1, 64), 0.9f, 0.9f, 0.999f, 1e-6f};
+    o->update = (optimizer){(float)trial_between(t, 1, 64), 0.9f, 0.9f, 0.999f, 1e-6f, false};
     step_state *state = trial_records(t, &o->state, 1, sizeof *state);
     *state = (step_state){.rate = 0.05f, .beta1_correction = 3.7f, .beta2_correction = 333};
 

@@ -20,15 +20,31 @@ KERNEL_INLINE void update_values(const op *o, update_run run, bool adam)
     }
 }
 
+KERNEL_INLINE void average_values(const op *o, update_run run, const float *before)
+{
+    const step_state state = *(const step_state *)o->state.data;
+    float *values = (float *)o->out.data + run.first;
+    float *lags = (float *)o->other.data + run.first +
+                  (size_t)(o->other.n - 1) * o->other.h * o->other.w * o->other.stride;
+    VECTOR_LOOP
+    for (int i = 0; i < (run.count & -PACK); i++)
+        values[i] = optimizer_average(&state, before[i], values[i], &lags[i]);
+}
+
 KERNEL void update_one_run(void *context, size_t index, int thread)
 {
     (void)thread;
     const op *o = context;
     update_run run = ((const update_run *)o->table.data)[index];
+    float before[UPDATE_RUN_MAX];
+    bool averages = o->update.averages;
+    if (averages)
+        memcpy(before, (float *)o->out.data + run.first, (size_t)run.count * sizeof *before);
     if (run.adam)
         update_values(o, run, true);
     else
         update_values(o, run, false);
+    if (averages) average_values(o, run, before);
 }
 
 static void update(cpu_queue *q, const op *o)
