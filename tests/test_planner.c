@@ -18,6 +18,7 @@ typedef struct {
     dtype type;
     bool unfused;
     int max_groups_per_pass;
+    bool fused_as_for_gpu;
 } variant;
 
 typedef struct {
@@ -38,7 +39,7 @@ static void for_random_cfgs(bool plain, void (*check)(const random_cfg *cfg))
 static plan *fed_plan(net *n, variant v, plan_request request)
 {
     request.unfused = v.unfused;
-    request.fused_as_for_gpu = v.max_groups_per_pass > 1;
+    request.fused_as_for_gpu = v.fused_as_for_gpu;
     request.max_groups_per_pass = v.max_groups_per_pass;
     plan *p = network_plan(n, &request);
     network_feed_randomly(p, &request);
@@ -76,15 +77,65 @@ static void require_alike(const char *what, behaviour a, behaviour b, double tol
 static void check_plans_agree(const random_cfg *cfg)
 {
     device *d = test_device();
-    behaviour simplest = observe(cfg, (variant){d, DTYPE_F32, true, 1});
-    require_alike("fused", observe(cfg, (variant){d, DTYPE_F32, false, 1}), simplest, REORDERING);
-    require_alike("in fewer passes", observe(cfg, (variant){d, DTYPE_F32, false, 4}), simplest,
+    behaviour simplest = observe(cfg, (variant){d, DTYPE_F32, true, 1, false});
+    require_alike("fused", observe(cfg, (variant){d, DTYPE_F32, false, 1, false}), simplest,
                   REORDERING);
+    require_alike("in fewer passes", observe(cfg, (variant){d, DTYPE_F32, false, 4, true}),
+                  simplest, REORDERING);
 }
 
 DEVICE_TEST(fusion_and_passes_change_nothing, EVERY_DEVICE)
 {
     for_random_cfgs(false, check_plans_agree);
+}
+
+#define NORMALISED(filters)                                                                        \
+    "[conv]\nbatch_normalize=1\nfilters=" #filters "\nsize=3\npad=1\nactivation=mish\n"
+#define HALVED(kind) "[" #kind "]\nsize=2\nstride=2\n"
+#define ROUTE(keys) "[route]\nlayers=" keys "\n"
+#define DOUBLED "[upsample]\nstride=2\n"
+
+static int count_ops(const plan *p, op_kind kind)
+{
+    plan_contents contents = plan_describe(p);
+    int count = 0;
+    for (int i = 0; i < contents.op_count; i++) count += contents.ops[i].kind == kind;
+    return count;
+}
+
+DEVICE_TEST(pools_join_the_batch_norms_before_them, EVERY_DEVICE)
+{
+    static const char *const bodies[] = {
+        /* Alone; with half read at full size; also in a second concatenation. */
+        NORMALISED(12) HALVED(softpool),
+        NORMALISED(32) ROUTE("-1\ngroups=2\ngroup_id=1") NORMALISED(12) ROUTE("0,-1")
+            HALVED(maxpool),
+        NORMALISED(8) NORMALISED(16) ROUTE("0,1") HALVED(maxpool) NORMALISED(8)
+            DOUBLED ROUTE("-1,1"),
+        /* With the whole concatenation, or a run across its parts, read at full size too. */
+        NORMALISED(8) NORMALISED(16) ROUTE("0,1") HALVED(softpool) DOUBLED "[shortcut]\nfrom=2\n",
+        NORMALISED(16) NORMALISED(16) ROUTE("0,1") ROUTE("2\nfirst=8\ncount=16") NORMALISED(8)
+            HALVED(maxpool) ROUTE("2") HALVED(softpool) ROUTE("5,-1"),
+    };
+    for (int i = 0; i < COUNT_OF(bodies); i++) {
+        if (!test_case(i)) continue;
+        random_cfg cfg = {
+            .path = test_write(
+                "pools.cfg",
+                test_format("[net]\nheight=6\nwidth=8\nchannels=3\nbatch=4\nsubdivisions=2\n"
+                            "%s"
+                            "[connected]\noutput=5\nactivation=linear\n[softmax]\n",
+                            bodies[i]))};
+        net *n = network_load(test_device(), cfg.path, NULL);
+        cfg.layer_count = n->layer_count;
+        check_plans_agree(&cfg);
+
+        /* What remains of pooling is each upsampling and its gradient. */
+        variant fused = {.max_groups_per_pass = 2, .fused_as_for_gpu = true};
+        plan *p = fed_plan(n, fused, network_request(n, DTYPE_F32, true));
+        assert_int_equal(count_ops(p, OP_POOL_GRAD), strstr(bodies[i], DOUBLED) != NULL);
+        assert_int_equal(count_ops(p, OP_POOL), count_ops(p, OP_POOL_GRAD));
+    }
 }
 
 static void close_device(void *resource)
@@ -99,10 +150,10 @@ static void check_devices_agree(const random_cfg *cfg)
     device *cpu = cpu_open(1, test_error());
     assert_ok(cpu);
     test_defer(close_device, cpu);
-    variant gpu = {test_device(), test_type(), false, 2};
+    variant gpu = {test_device(), test_type(), false, 2, false};
     behaviour first = observe(cfg, gpu);
     require_alike("a second run", observe(cfg, gpu), first, 0);
-    require_alike("the CPU", first, observe(cfg, (variant){cpu, DTYPE_F32, true, 1}),
+    require_alike("the CPU", first, observe(cfg, (variant){cpu, DTYPE_F32, true, 1, false}),
                   fmax(REORDERING, 32 * storage_rounding(test_type())));
 }
 

@@ -30,6 +30,10 @@ static void data_grad(cpu_queue *q, const op *o)
 
 static void dispatch(cpu_queue *q, const op *o)
 {
+    if (tensor_exists(o->pooled)) {
+        cpu_activate_pooled(q, o);
+        return;
+    }
     switch (o->kind) {
     case OP_CONV: cpu_conv(q, o); break;
     case OP_CONV_DATA_GRAD: data_grad(q, o); break;

@@ -33,6 +33,9 @@ void cpu_conv(cpu_queue *q, const op *o);
 void cpu_conv_data_grad(cpu_queue *q, const op *o);
 void cpu_conv_weight_grad(cpu_queue *q, const op *o);
 
+/* OP_ACTIVATE and its gradient, with `pooled`. */
+void cpu_activate_pooled(cpu_queue *q, const op *o);
+
 /* Every op of op_detect.h. */
 void cpu_detect(cpu_queue *q, const op *o);
 

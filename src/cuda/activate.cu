@@ -3,42 +3,15 @@
  *
  * The gradient through batch statistics needs two sums over the whole group before its first
  * result, so it takes two passes. The second starts where the first ended. */
-#include "cuda/activation.cuh"
+#include "cuda/activate.cuh"
 #include "cuda/ops.cuh"
-#include "cuda/strips.cuh"
 #include "cuda/totals.cuh"
-
-/* In 16 bits there are so many elements to a byte that a branch on the activation shows, so the
- * usual ones get kernels of their own. The others are this, and are read from the op. */
-constexpr activation ANY_ACTIVATION = ACTIVATION_COUNT;
 
 /* Blocks on a multiprocessor, which sets how many registers a thread has. */
 template <activation KIND>
 constexpr int FORWARD_RESIDENT = KIND == ANY_ACTIVATION ? 3 : 4;
 template <activation KIND>
 constexpr int BACKWARD_RESIDENT = FORWARD_RESIDENT<KIND> - 1;
-
-/* The activation's input is x * scale + shift. */
-struct affine {
-    pack<float> scale, shift;
-
-    __device__ __forceinline__ affine(const op &o, uint32_t group, int channel) : shift()
-    {
-        map_in_place(scale.lane, [](float) { return 1.0f; });
-        if (tensor_exists(o.stats)) {
-            scale = strip_constants(o.stats, group, STAT_SCALE, channel);
-            shift = strip_constants(o.stats, group, STAT_SHIFT, channel);
-        } else if (tensor_exists(o.bias)) {
-            shift = strip_constants(o.bias, 0, 0, channel);
-        }
-    }
-    __device__ __forceinline__ pack<float> operator()(pack<float> x) const
-    {
-#pragma unroll
-        for (int i = 0; i < PACK; i++) x.lane[i] = x.lane[i] * scale.lane[i] + shift.lane[i];
-        return x;
-    }
-};
 
 template <class T, activation KIND>
 static __global__ void __launch_bounds__(STRIP_THREADS, FORWARD_RESIDENT<KIND>)
@@ -99,11 +72,8 @@ static __global__ void __launch_bounds__(STRIP_THREADS, BACKWARD_RESIDENT<KIND>)
             if constexpr (STORES) pack_store_result<T>(o, pixel, channel, dx);
         });
 
-        if (!STORES && tensor_exists(o.stats)) {
-            pack<float> mean = strip_constants(o.stats, walk.group(), STAT_MEAN, channel);
-#pragma unroll
-            for (int i = 0; i < PACK; i++) moment.lane[i] -= mean.lane[i] * sum.lane[i];
-        }
+        if (!STORES && tensor_exists(o.stats))
+            centre_moment(moment, sum, o.stats, walk.group(), channel);
     }
     if constexpr (SUMS) strip_store_sums(partials, walk, sum, moment);
 }
@@ -226,10 +196,7 @@ void gpu_activate_grad(gpu_queue *q, const op &o)
             sum_gradient<decltype(element), ANY_ACTIVATION, true>(q, o);
         });
     } else {
-        op whole = o;
-        whole.terms = o.stats;
-        whole.terms.w = TERM_ROWS;
-        whole.terms.data = queue_scratch<float>(q, tensor_span(whole.terms) / sizeof(float));
+        op whole = with_scratch_terms(q, o);
         gpu_norm_sums(q, whole);
         if (stores) store_gradient(q, whole, SWEEP_UP);
     }

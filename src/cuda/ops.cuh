@@ -38,6 +38,7 @@ const float *gpu_fold_partials(gpu_queue *q, const float *partials, int *parts, 
 
 void gpu_activate(gpu_queue *q, const op &o);
 void gpu_activate_grad(gpu_queue *q, const op &o);
+void gpu_activate_pooled(gpu_queue *q, const op &o); /* either of those, with `pooled` */
 void gpu_update(gpu_queue *q, const op &o);
 
 /* OP_POOL and its gradient. The first hands large and overlapping windows to the second. */

@@ -70,13 +70,12 @@ struct held_window {
     }
 };
 
-/* For kernels whose loads for one pixel are enough to keep memory busy. */
 template <class Use>
 static __device__ __forceinline__ void visit_places(const strip_walk &walk, const map_shape &shape,
                                                     Use use)
 {
     if (walk.channel() >= walk.lanes) return;
-    walk.visit<1>([&](uint32_t pixel) { return shape.locate(pixel); }, use);
+    walk.each([&](uint32_t pixel) { use(pixel, shape.locate(pixel)); });
 }
 
 template <class T, class Kind, int SIDE>

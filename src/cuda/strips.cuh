@@ -54,6 +54,13 @@ struct strip_walk {
             }
         }
     }
+
+    /* For kernels whose loads for one pixel are enough to keep memory busy. */
+    template <class Use>
+    __device__ __forceinline__ void each(Use use) const
+    {
+        visit<1>([](uint32_t) { return 0; }, [&](uint32_t pixel, int) { use(pixel); });
+    }
 };
 
 template <class T>

@@ -4,35 +4,13 @@
 
 #include <string.h>
 
-/* Up to this size a kernel does the copy, since handing over to a copy engine and back would leave
- * the GPU idle for longer. */
-enum { KERNEL_COPY_BYTES = 128 << 10, COPY_THREADS = 256 };
+/* From this size on, a copy inside the card is much quicker than one across the bus. */
+enum { RELAY_BYTES = 128 << 10 };
 
-static __global__ void copy_bytes_kernel(char *to, const char *from, size_t bytes, bool aligned)
-{
-    await_previous_kernel();
-    size_t first = (size_t)(blockIdx.x * COPY_THREADS + threadIdx.x) * sizeof(uint4);
-    if (aligned && first + sizeof(uint4) <= bytes)
-        *reinterpret_cast<uint4 *>(to + first) = *reinterpret_cast<const uint4 *>(from + first);
-    else
-        for (size_t i = first; i < MIN(first + sizeof(uint4), bytes); i++) to[i] = from[i];
-}
-
-/* Between the device and a staging block. */
 static void queue_copy(gpu_device *g, void *to, const void *from, size_t bytes)
 {
-    if (bytes > KERNEL_COPY_BYTES) {
+    if (bytes > 0)
         gpu_check(&g->status, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, g->stream));
-    } else if (bytes > 0) {
-        gpu_queue q = {g->card, false, g->stream};
-        bool aligned =
-            (reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % sizeof(uint4) ==
-            0;
-        auto blocks = (unsigned)DIVIDE_UP(bytes, COPY_THREADS * sizeof(uint4));
-        queue_launch(&q, "transfer", copy_bytes_kernel, {blocks, COPY_THREADS},
-                     static_cast<char *>(to), static_cast<const char *>(from), bytes, aligned);
-        gpu_check(&g->status, q.status);
-    }
 }
 
 static bool make_event(gpu_device *g, cudaEvent_t *event)
@@ -104,7 +82,7 @@ static staged_piece stage(gpu_device *g, size_t bytes)
 static const char *relay(gpu_device *g, staged_piece piece)
 {
     gpu_staging *s = &g->staging;
-    if (piece.bytes <= KERNEL_COPY_BYTES || cudaStreamQuery(g->stream) != cudaErrorNotReady)
+    if (piece.bytes < RELAY_BYTES || cudaStreamQuery(g->stream) != cudaErrorNotReady)
         return nullptr;
     if (!piece.block->relay && cudaMalloc(&piece.block->relay, STAGING_BLOCK_BYTES) != cudaSuccess)
         return nullptr;

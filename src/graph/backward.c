@@ -43,6 +43,15 @@ static void activate_backward(gradients *all, const op *o, int index, tensor dy)
         back.bias = o->bias;
         back.stats = o->stats;
     }
+    back.pooled = gradient_of(all, o->pooled);
+    if (tensor_exists(back.pooled)) {
+        back.pool = o->pool;
+        back.kept_from = o->kept_from;
+    } else if (tensor_exists(o->pooled) && dy.c != o->in.c) {
+        copy_settings widen = {.to = o->kept_from, .count = dy.c};
+        tensor whole = graph_map(g, o->in.h, o->in.w, o->in.c);
+        back.grad = graph_add(g, (op){OP_COPY, .out = whole, .in = dy, .copy = widen});
+    }
     if (gradient_is_needed(all, o->in))
         gradient_add_op(all, o->in, back);
     else if (tensor_exists(back.param_grad))
@@ -177,6 +186,7 @@ void graph_differentiate(graph *g)
             continue;
         }
         tensor dy = gradient_of(&all, o.out);
-        if (tensor_exists(dy)) op_backward(&all, &o, i, dy);
+        if (tensor_exists(dy) || tensor_exists(gradient_of(&all, o.pooled)))
+            op_backward(&all, &o, i, dy);
     }
 }

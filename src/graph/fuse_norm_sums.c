@@ -2,36 +2,21 @@
  * convolution that finishes dy has each value in a register, so it takes them, and saves a pass. */
 #include "graph/passes.h"
 
-typedef struct {
-    int root, first, end;
-} channel_run;
-
-static channel_run run_of(const graph *g, tensor t)
-{
-    channel_run run = {0};
-    if (tensor_exists(t)) run.root = graph_root(g, t, &run.first).id;
-    run.end = run.first + t.c;
-    return run;
-}
-
 /* The last op before `reader` that stores to any of the channels. */
 static op *last_writer(const graph *g, op *reader, channel_run read)
 {
-    for (op *o = reader; o-- > g->pass.items;) {
-        channel_run written = run_of(g, o->out);
-        if (written.root == read.root && written.first < read.end && read.first < written.end)
-            return o;
-    }
+    for (op *o = reader; o-- > g->pass.items;)
+        if (runs_overlap(graph_run(g, o->out), read)) return o;
     return NULL;
 }
 
 static void move_sums(graph *g, op *reader)
 {
-    channel_run read = run_of(g, reader->grad);
+    channel_run read = graph_run(g, reader->grad);
     op *writer = last_writer(g, reader, read);
     if (!writer || writer->kind != OP_CONV_DATA_GRAD || tensor_exists(writer->terms)) return;
-    channel_run written = run_of(g, writer->out);
-    if (read.first < written.first || read.end > written.end) return;
+    channel_run written = graph_run(g, writer->out);
+    if (!run_contains(written, read)) return;
 
     writer->summed_from = read.first - written.first;
     writer->activation = reader->activation;
@@ -47,7 +32,8 @@ void graph_fuse_norm_sums(graph *g)
 {
     for (int i = 0; i < g->pass.count && !g->failed; i++) {
         op *o = &g->pass.items[i];
-        if (o->kind == OP_ACTIVATE_GRAD && tensor_exists(o->stats) && tensor_exists(o->out))
+        if (o->kind == OP_ACTIVATE_GRAD && tensor_exists(o->stats) && tensor_exists(o->out) &&
+            !tensor_exists(o->pooled))
             move_sums(g, o);
     }
 }

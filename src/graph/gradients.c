@@ -20,9 +20,7 @@ bool gradient_is_needed(const gradients *all, tensor t)
 {
     const graph *g = all->graph;
     if (g->failed || !tensor_exists(t)) return false;
-    for (int id = t.id; id; id = g->sites[id - 1].parent)
-        if (g->sites[id - 1].detached) return false;
-    return root_of(all, t, NULL)->needed;
+    return !graph_is_detached(g, t) && root_of(all, t, NULL)->needed;
 }
 
 static bool has_trained_input(const gradients *all, const op *o)
@@ -51,6 +49,7 @@ bool gradients_start(gradients *all, graph *g)
         const op *o = &g->pass.items[i];
         if (o->layer < g->first_trained_layer || !has_trained_input(all, o)) continue;
         mark_needed(all, o->out);
+        mark_needed(all, o->pooled);
         mark_needed(all, o->stats);
     }
     return !g->failed;

@@ -39,6 +39,21 @@ tensor graph_root(const graph *g, tensor t, int *first_channel)
     return site->shape;
 }
 
+channel_run graph_run(const graph *g, tensor t)
+{
+    channel_run run = {0};
+    if (tensor_exists(t)) run.root = graph_root(g, t, &run.first).id;
+    run.end = run.first + t.c;
+    return run;
+}
+
+bool graph_is_detached(const graph *g, tensor t)
+{
+    for (int id = t.id; id; id = g->sites[id - 1].parent)
+        if (g->sites[id - 1].detached) return true;
+    return false;
+}
+
 static tensor checked_shape(graph *g, dtype type, int n, int h, int w, int c)
 {
     if (g->failed) return (tensor){0};

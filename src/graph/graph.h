@@ -98,6 +98,24 @@ tensor_site *graph_site(const graph *g, tensor t);
 
 /* The tensor that owns the memory of `t`, and where in its pixels `t` starts. */
 tensor graph_root(const graph *g, tensor t, int *first_channel);
+bool graph_is_detached(const graph *g, tensor t);
+
+/* Where a tensor's channels are in its root. An absent one has none. */
+typedef struct {
+    int root, first, end;
+} channel_run;
+
+channel_run graph_run(const graph *g, tensor t);
+
+static inline bool runs_overlap(channel_run a, channel_run b)
+{
+    return a.root == b.root && a.first < b.end && b.first < a.end;
+}
+
+static inline bool run_contains(channel_run outer, channel_run inner)
+{
+    return outer.root == inner.root && outer.first <= inner.first && inner.end <= outer.end;
+}
 
 /* Host memory that lasts as long as the graph, or NULL. */
 void *graph_alloc(graph *g, size_t count, size_t size);

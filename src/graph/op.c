@@ -67,6 +67,7 @@ bool op_writes(const op *o, int role)
     case OP_MOMENTS: return t == &o->stats || t == &o->norm;
     case OP_CONV_DATA_GRAD:
     case OP_NORM_SUMS: return t == &o->terms;
+    case OP_ACTIVATE: return t == &o->pooled;
     case OP_ROLLING_STATS: return t == &o->stats;
     case OP_UPDATE: return t == &o->grad || t == &o->other || t == &o->weights;
     default: return false;

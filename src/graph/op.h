@@ -40,12 +40,16 @@ typedef enum {
     /* stats, for one group, from the rolling values in norm. */
     OP_ROLLING_STATS,
     /* out = activation(u) + [addend], where u is in * scale + shift with [stats], or in + [bias].
-     */
+     * With [pooled], the op has stats and no addend, and also does OP_POOL on its result before
+     * rounding it: POOL_MAX or POOL_SOFT at scale 1, over 2 x 2 windows that tile the map. [out]
+     * then holds only its out.c channels from kept_from. */
     OP_ACTIVATE,
     /* [out] = the gradient of OP_ACTIVATE's `in`, from in, grad and [stats] or [bias], + [addend].
      * The gradient passes through the statistics. It is added to [param_grad] too: to rows
      * NORM_BIAS and NORM_SCALE with stats, else to its one row. A linear op without stats has no
-     * `in`. With [terms], OP_NORM_SUMS has been done already, and there is no param_grad. */
+     * `in`. With [terms], OP_NORM_SUMS has been done already, and there is no param_grad.
+     * If OP_ACTIVATE has [pooled], this has that one's gradient there, [grad] for `out`, and no
+     * terms. */
     OP_ACTIVATE_GRAD,
     /* The sums that OP_ACTIVATE_GRAD needs with stats, from in, grad and stats. They are added to
      * [param_grad], and give `terms`, which is [groups][1][TERM_ROWS][c] and dense. */
@@ -289,7 +293,7 @@ typedef struct {
     float squares, class_squares, iou, rewritten; /* for Darknet's log line */
 } loss_report;
 
-enum { PYRAMID_LEVELS = 4, OP_ROLES = 17 + PYRAMID_LEVELS };
+enum { PYRAMID_LEVELS = 4, OP_ROLES = 18 + PYRAMID_LEVELS };
 
 typedef struct {
     op_kind kind;
@@ -297,7 +301,7 @@ typedef struct {
     int first_image; /* of this pass, when a batch takes several */
     union {
         struct {
-            tensor out, in, other, grad, addend;
+            tensor out, in, other, grad, addend, pooled;
             tensor weights, bias, norm, stats, terms, param_grad;
             tensor table, truth, report, state;
             tensor coords, pyramid[PYRAMID_LEVELS];
@@ -307,6 +311,7 @@ typedef struct {
     };
     activation activation;
     int summed_from; /* a multiple of PACK; see OP_CONV_DATA_GRAD */
+    int kept_from;   /* likewise; see OP_ACTIVATE */
     union {
         conv_settings conv;
         pool_settings pool;

@@ -108,6 +108,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
     bool saves_passes = !r->unfused && (p->net->device->is_gpu || r->fused_as_for_gpu);
     if (!r->unfused) graph_fuse(g);
     if (r->training) {
+        if (saves_passes) graph_fuse_pools(g);
         graph_differentiate(g);
         if (saves_passes) graph_fuse_norm_sums(g);
         net_build_update(g, p->net, r->batch);

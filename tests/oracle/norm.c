@@ -109,15 +109,58 @@ static estimate before_activation(const op *o, place p)
                 row_value(&o->stats, group, STAT_SHIFT, p.c));
 }
 
-estimate expect_activate(const op *o, place p)
+static estimate activated(const op *o, place p)
 {
     return expect_activation(o->activation, before_activation(o, p));
 }
 
+/* The pooling of one window of an op with `pooled`, as an op on a 2 x 2 map of its own. */
+typedef struct {
+    op pool;
+    double cells[4], gradient;
+    double slack; /* the largest of the cells' */
+} square;
+
+static void take_square(square *s, const op *o, place at)
+{
+    *s = (square){.gradient = o->kind == OP_ACTIVATE ? 0 : element(&o->pooled, at)};
+    for (int i = 0; i < 4; i++) {
+        estimate y = activated(o, (place){at.n, 2 * at.y + i / 2, 2 * at.x + i % 2, at.c});
+        s->cells[i] = y.value;
+        s->slack = fmax(s->slack, y.slack);
+    }
+    s->pool.pool = o->pool;
+    s->pool.in = s->pool.out = (tensor){.data = s->cells, .n = 1, .h = 2, .w = 2, .c = 1};
+    s->pool.grad = (tensor){.data = &s->gradient, .n = 1, .h = 1, .w = 1, .c = 1};
+}
+
+/* SoftPool's value and slopes change by less than this times the largest change in a cell. */
+#define POOL_LEVERAGE 2
+
+estimate expect_activate(const op *o, const tensor *role, place p)
+{
+    if (role == &o->out) return activated(o, (place){p.n, p.y, p.x, p.c + o->kept_from});
+    square s;
+    take_square(&s, o, p);
+    return plus(expect_pool(&s.pool, (place){0}), (estimate){0, POOL_LEVERAGE * s.slack});
+}
+
+static estimate gradient_after_activation(const op *o, place p)
+{
+    place kept = {p.n, p.y, p.x, p.c - o->kept_from};
+    estimate direct = exactly(kept.c >= 0 && kept.c < o->grad.c ? element(&o->grad, kept) : 0);
+    if (!tensor_exists(o->pooled)) return direct;
+    square s;
+    take_square(&s, o, (place){p.n, p.y / 2, p.x / 2, p.c});
+    estimate share = expect_pool_grad(&s.pool, (place){0, p.y % 2, p.x % 2, 0});
+    share.slack += POOL_LEVERAGE * s.slack * fabs(s.gradient);
+    return plus(direct, share);
+}
+
 static estimate gradient_before_activation(const op *o, place p)
 {
-    return scaled(expect_activation_slope(o->activation, before_activation(o, p)),
-                  element(&o->grad, p));
+    return times(expect_activation_slope(o->activation, before_activation(o, p)),
+                 gradient_after_activation(o, p));
 }
 
 static estimate standardised(const op *o, place p)
@@ -131,9 +174,10 @@ static estimate standardised(const op *o, place p)
 void sum_activate_grad(estimate sums[2], const oracle *r, int group, int c)
 {
     const op *o = &r->op;
+    const tensor *map = tensor_exists(o->in) ? &o->in : &o->grad;
     double magnitudes[2] = {0}, squares[2] = {0};
-    for (size_t i = 0; i < group_size(o, &o->grad); i++) {
-        place p = member(o, &o->grad, group, i, c);
+    for (size_t i = 0; i < group_size(o, map); i++) {
+        place p = member(o, map, group, i, c);
         estimate g = gradient_before_activation(o, p);
         for (int which = 0; which <= tensor_exists(o->stats); which++) {
             estimate part = which ? times(g, standardised(o, p)) : g;

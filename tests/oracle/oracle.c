@@ -145,7 +145,7 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     case OP_CONV_WEIGHT_GRAD: return expect_conv_weight_grad(o, p);
     case OP_MOMENTS: return expect_moments(r, role, p);
     case OP_ROLLING_STATS: return expect_rolling_stats(o, p);
-    case OP_ACTIVATE: return expect_activate(o, p);
+    case OP_ACTIVATE: return expect_activate(o, role, p);
     case OP_NORM_SUMS:
     case OP_ACTIVATE_GRAD: return expect_activate_grad(r, role, p);
     case OP_POOL: return expect_pool(o, p);

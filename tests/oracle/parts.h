@@ -21,7 +21,7 @@ void sum_moments(estimate sums[2], const oracle *r, int group, int c);
 void sum_activate_grad(estimate sums[2], const oracle *r, int group, int c);
 estimate expect_moments(const oracle *r, const tensor *role, place p);
 estimate expect_rolling_stats(const op *o, place p);
-estimate expect_activate(const op *o, place p);
+estimate expect_activate(const op *o, const tensor *role, place p);
 estimate expect_activate_grad(const oracle *r, const tensor *role, place p);
 
 estimate expect_share(const op *o, place p);

@@ -112,6 +112,37 @@ void build_norm_sums(trial *t, int number)
     }
 }
 
+void build_activate_pooled(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor pooled = random_shape(t, number / 2), map = pooled;
+    pooled.h = DIVIDE_UP(pooled.h, 2);
+    pooled.w = DIVIDE_UP(pooled.w, 2);
+    map.h = 2 * pooled.h;
+    map.w = 2 * pooled.w;
+    add_normalised_input(t, map);
+    pool_kind kind = number % 2 ? POOL_SOFT : POOL_MAX;
+    o->pool = (pool_settings){{{2, 2, 1, 0}, {2, 2, 1, 0}}, kind, 1, trial_chance(t, 3)};
+    /* Where an activation is nearly flat, rounding decides which cell is the largest. */
+    if (kind == POOL_MAX)
+        o->activation =
+            TRIAL_PICK(t, ACTIVATION_LEAKY, ACTIVATION_LEAKY, ACTIVATION_RELIE, ACTIVATION_LINEAR);
+
+    tensor kept = map;
+    o->kept_from = PACK * TRIAL_PICK(t, 0, trial_between(t, 0, (map.c - 1) / PACK));
+    int rest = map.c - o->kept_from;
+    kept.c = TRIAL_PICK(t, 0, rest, MIN(rest, PACK));
+    if (o->kind == OP_ACTIVATE) {
+        trial_output(t, &o->pooled, trial_view(t, pooled));
+        if (kept.c) trial_output(t, &o->out, trial_view(t, kept));
+        return;
+    }
+    add_input(t, &o->pooled, pooled, 1);
+    if (kept.c) add_input(t, &o->grad, kept, 1);
+    trial_input(t, &o->param_grad, rows_of(NORM_ROWS, map.c), -2, 2);
+    if (!trial_chance(t, 6)) trial_sum_output(t, map);
+}
+
 /* The padding is Darknet's: a total for both ends, with the smaller half in front. */
 static int pool_axis(window_axis *axis, int size, int stride, int padding, int inputs)
 {

@@ -11,9 +11,9 @@ enum { GUARD = 512, POISON = 0xFF, MAX_KERNELS = 16, MAX_WRONG = 4000, SCRATCH =
 #define ORACLE_BUDGET 1e7
 
 static const char *const role_names[OP_ROLES] = {
-    "out",   "in",     "other",  "grad",       "addend", "weights", "bias",
-    "norm",  "stats",  "terms",  "param_grad", "table",  "truth",   "report",
-    "state", "coords", "level0", "level1",     "level2", "level3",  "scratch",
+    "out",    "in",     "other",  "grad",       "addend", "pooled",  "weights", "bias",
+    "norm",   "stats",  "terms",  "param_grad", "table",  "truth",   "report",  "state",
+    "coords", "level0", "level1", "level2",     "level3", "scratch",
 };
 
 /* The block holds the operands, then the scratch, then a last guard. */
