@@ -53,7 +53,15 @@ TEST(a_mistyped_command_is_offered_the_right_one)
     assert_contains(stops(DARKNET("detector", "tset", "o.data")), "write darknet detector test");
     assert_contains(stops(DARKNET("detcet")), "write darknet detect\n");
     assert_contains(stops(DARKNET("detector")), "darknet --help");
-    assert_contains(stops(DARKNET("nightmare", "a", "b")), "'nightmare' is not a command");
+    assert_contains(stops(DARKNET("daydream", "a", "b")), "'daydream' is not a command");
+}
+
+TEST(demonstrations_and_streaming_are_refused_by_name)
+{
+    assert_contains(stops(DARKNET("nightmare", "a", "b")), "'nightmare' is one of Darknet's old");
+    assert_contains(stops(DARKNET("-i", "0", "detector", "demo", "o.data", "-c", "0")),
+                    "'detector demo' reads video");
+    assert_contains(stops(TEST_WITH(NULL, "-json_port", "8070")), "-json_port is not supported");
 }
 
 TEST(operands_are_checked_for_count_and_order)
@@ -244,13 +252,14 @@ TEST(detector_map_prints_darknets_lines)
                     " mean average precision (mAP@0.50) = 0.772727, or 77.27 % \n");
 }
 
-TEST(a_difficult_box_counts_neither_way)
+TEST(a_difficult_box_is_left_out_of_the_ranking)
 {
     set_up_labels();
     test_write("b.txt", "1 0.2 0.8 0.1 0.1\n");
     test_write("o.data", "valid=valid.txt\ndifficult=hard.txt\n");
     test_write("hard.txt", "hard/a.png\nhard/none.png\nhard/b.png\n");
     test_write("hard/b.txt", "1 0.875 0.125 0.25 0.25\n");
-    assert_contains(succeeds(TOY_RUN(NULL, "detector", "map", "o.data", "n.cfg", "w.weights")),
-                    "TP = 1, FP = 0, FN = 1");
+    const char *out = succeeds(TOY_RUN(NULL, "detector", "map", "o.data", "n.cfg", "w.weights"));
+    assert_contains(out, "detections_count = 1,");
+    assert_contains(out, "TP = 1, FP = 1, FN = 1"); /* but not out of Darknet's counts */
 }

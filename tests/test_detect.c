@@ -6,7 +6,7 @@
 #include "tasks/draw.h"
 #include "tasks/score.h"
 
-static const detect_limits USUAL = {0.25f, DETECT_OVERLAP};
+static const detect_limits USUAL = {0.25f, .overlap = DETECT_OVERLAP};
 static const double TOY_SCORE = 0.8808; /* the logistic of 2 */
 
 static net *open_toy(float gain)
@@ -20,8 +20,8 @@ static net *open_toy(float gain)
 
 static detector *open_detector(net *n, int batch, bool letter_box)
 {
-    detector *d =
-        detector_open(n, &(detector_request){test_type(), batch, letter_box}, test_error());
+    detector *d = detector_open(
+        n, &(detector_request){test_type(), batch, .letter_box = letter_box}, test_error());
     assert_ok(d);
     return d;
 }
@@ -66,8 +66,8 @@ DEVICE_TEST(measures_a_letterboxed_image_in_its_own_frame, EVERY_DEVICE)
     image im = toy_image(2, 1, 0);
     im.height = TOY_SIDE / 2;
     detection_list found = {0};
-    assert_ok(
-        detector_run_one(d, &found, &im, (detect_limits){0.88f, DETECT_OVERLAP}, test_error()));
+    assert_ok(detector_run_one(d, &found, &im, (detect_limits){0.88f, .overlap = DETECT_OVERLAP},
+                               test_error()));
     /* The grey margins have both colours, so they give boxes too, but outside the image. */
     int inside = 0;
     for (int i = 0; i < found.count; i++)
@@ -86,7 +86,8 @@ DEVICE_TEST(has_no_cap_on_the_count_of_boxes, EVERY_DEVICE)
     detector *d = open_detector(n, 1, false);
     image im = toy_image(0, 0, 0);
     detection_list found = {0};
-    assert_ok(detector_run_one(d, &found, &im, (detect_limits){0, DETECT_OVERLAP}, test_error()));
+    assert_ok(detector_run_one(d, &found, &im, (detect_limits){0, .overlap = DETECT_OVERLAP},
+                               test_error()));
     assert_int_equal(found.count, 2 * CELLS * CELLS);
     assert_int_equal(found.items[found.count - 1].class_id, 1);
     detector_close(d);

@@ -100,7 +100,8 @@ static void check_class(const class_score *got, const scene *scenes, int class_i
 
 TEST(matches_the_definition)
 {
-    static const score_rule rules[] = {{0.5f, 0, 0.25f}, {0.75f, 11, 0.5f}, {0.3f, 101, 0}};
+    static const score_rule rules[] = {
+        {0.5f, 0, 0.25f, false}, {0.75f, 11, 0.5f, false}, {0.3f, 101, 0, false}};
     for (int number = 0; number < 30; number++) {
         if (!test_case(number)) continue;
         random_stream r = random_start(2, (uint64_t)number);

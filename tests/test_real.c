@@ -98,16 +98,76 @@ static const char *after(const char *text, const char *part)
     return strstr(text, part) + strlen(part);
 }
 
-DEVICE_TEST(detector_test_prints_darknets_lines, EVERY_DEVICE)
+/* Leaves out Darknet's lines about its own build and progress, and all times. */
+static const char *parsed_lines(const char *text)
+{
+    static const char *const idle[] = {" GPU isn't", " OpenCV isn't", "nms_kind:", "avg_outputs"};
+    char *kept = test_alloc(strlen(text) + 2, 1), *end = kept;
+    for (char *rest = test_format("%s", text), *line; (line = strsep(&rest, "\n"));) {
+        bool wanted = true;
+        for (int i = 0; i < COUNT_OF(idle); i++) wanted &= strstr(line, idle[i]) != line;
+        char *time = strstr(line, "Predicted in "), *progress = strrchr(line, '\r');
+        if (time) time[strlen("Predicted in ")] = '\0';
+        if (wanted) end = stpcpy(stpcpy(end, progress ? progress + 1 : line), rest ? "\n" : "");
+    }
+    return kept;
+}
+
+static void check_lines(const char *folder, const char *data, const char *model, const char *photo)
 {
     program_result run =
-        RUN_REAL(NULL, "detector", "test", FASTEST_DATA, FASTEST_CFG, FASTEST_WEIGHTS,
-                 "images/dog.jpg", "-ext_output", "--no-pictures");
-    const char *expected = read_real(FASTEST "expected-dog-stdout.txt");
-    assert_string_equal(after(run.out, "milli-seconds."), after(expected, "milli-seconds."));
-    assert_contains(run.out,
-                    " Detection layer: 121 - type = 28 \n Detection layer: 130 - type = 28 \n"
-                    "images/dog.jpg: Predicted in ");
+        RUN_REAL(NULL, "detector", "test", test_format("%s%s", folder, data),
+                 test_format("%s%s.cfg", folder, model), test_format("%s%s.weights", folder, model),
+                 test_format("images/%s.jpg", photo), "-ext_output", "--no-pictures");
+    const char *stored = test_format("%sexpected-%s-std", folder, photo);
+    assert_string_equal(parsed_lines(run.out),
+                        parsed_lines(read_real(test_format("%sout.txt", stored))));
+    assert_string_equal(run.err, parsed_lines(read_real(test_format("%serr.txt", stored))));
+}
+
+DEVICE_TEST(detector_test_prints_darknets_lines, EVERY_DEVICE)
+{
+    check_lines(FASTEST, "coco.data", "yolo-fastest-1.1", "dog");
+    check_lines(FACES, "face.data", "yoloface-500k-v2", "person");
+}
+
+static const char *without_decimals(char *text)
+{
+    for (char *dot = strchr(text, '.'); dot; dot = strchr(dot + 1, '.'))
+        memset(dot + 1, '0', strspn(dot + 1, "0123456789"));
+    return text;
+}
+
+DEVICE_TEST(json_has_darknets_layout_and_order, EVERY_DEVICE)
+{
+    program_result run = RUN_REAL(read_real("images/list.txt"), "detector", "test", FASTEST_DATA,
+                                  FASTEST_CFG, FASTEST_WEIGHTS, "-out", "-", "--no-pictures");
+    assert_contains(without_decimals(run.out),
+                    without_decimals(read_real(FASTEST "expected-detections.json")));
+}
+
+static double number_after(const char *text, const char *part)
+{
+    return strtod(after(text, part), NULL);
+}
+
+/* The slack is for the images whose last row Darknet's resizing leaves black. */
+DEVICE_TEST(detector_map_counts_as_darknet_does, EVERY_DEVICE)
+{
+    static const char *const counts[] = {"TP = ", "FP = ", "FN = "};
+    for (int overlap = 50; overlap <= 75; overlap += 25) {
+        const char *out = RUN_REAL(NULL, "detector", "map", "coco-mini/coco-mini.data", FASTEST_CFG,
+                                   FASTEST_WEIGHTS, "-iou_thresh", test_format("0.%d", overlap))
+                              .out;
+        const char *stored =
+            parsed_lines(read_real(test_format("coco-mini/expected-map%d.txt", overlap)));
+        assert_memory_equal(out, stored, (size_t)(after(stored, "detections_count") - stored));
+        for (int i = 0; i < COUNT_OF(counts); i++)
+            assert_near(number_after(after(out, "F1-score"), counts[i]),
+                        number_after(after(stored, "F1-score"), counts[i]), 2);
+        assert_near(number_after(out, "average IoU = "), number_after(stored, "average IoU = "),
+                    0.2);
+    }
 }
 
 DEVICE_TEST(yolo_fastest_reaches_the_stored_map, EVERY_TYPE)

@@ -54,7 +54,7 @@ static findings find(const suppress_case *c, size_t capacity)
     const head_case *h = c->heads;
     net *n = head_trial_open(h, test_format("[activation]\n%s[route]\nlayers=0\n%s",
                                             head_trial_text(&h[0]), head_trial_text(&h[1])));
-    detect_ports ports;
+    detect_ports ports = {0};
     plan_request request = {.type = test_type(),
                             h->columns,
                             h->rows,

@@ -32,7 +32,7 @@ static bool load(darknet_detector *d, const char *cfg_path, const char *weights_
     if (!model_open_detector(m, cfg_path, &d->err)) return false;
     d->names = names_read(&d->memory, o->names, m->net->detector.classes, cfg_path, &d->err);
     if (!d->names || !model_load(m, weights_path, o->device, o->precision, &d->err)) return false;
-    detector_request request = {m->type, 1, m->net->settings.letter_box};
+    detector_request request = {m->type, 1, .letter_box = m->net->settings.letter_box};
     d->detector = detector_open(m->net, &request, &d->err);
     return d->detector != NULL;
 }
@@ -74,8 +74,8 @@ static bool detect(darknet_detector *d, const image *im, float threshold, darkne
         return error_set(&d->err, "the threshold cannot be %g\n  fix: give a number from 0 to 1",
                          threshold);
     detection_list list;
-    if (!detector_run_one(d->detector, &list, im, (detect_limits){threshold, DETECT_OVERLAP},
-                          &d->err))
+    if (!detector_run_one(d->detector, &list, im,
+                          (detect_limits){threshold, .overlap = DETECT_OVERLAP}, &d->err))
         return false;
     qsort(list.items, (size_t)list.count, sizeof *list.items, stronger_first);
 

@@ -30,6 +30,7 @@ typedef struct {
 
 extern const command train_command, detect_command, eval_command, bench_command;
 extern const command detector_train_command, detector_test_command, detector_map_command;
+extern const command summary_command, ops_command;
 
 /* Prints a message on standard error, with its control characters made harmless. */
 void cli_report(const char *message);

@@ -1,6 +1,14 @@
-/* Flags that Darknet's `detector` commands accept and that change no result. */
+/* Flags that all of Darknet's `detector` commands accept, and that change no result. */
 #pragma once
 
 #include "cli/flags.h"
 
-#define DARKNET_IDLE_FLAGS FLAG_IGNORED("-dont_show", NULL), FLAG_IGNORED("-hier", "X")
+#define DARKNET_STREAM_FLAG(spelling)                                                              \
+    FLAG_REFUSED(spelling, "leave it out, with its value; results go to files and standard "       \
+                           "output")
+
+#define DARKNET_IDLE_FLAGS                                                                         \
+    FLAG_IGNORED("-dont_show", NULL), FLAG_IGNORED("-hier", "X"),                                  \
+        DARKNET_STREAM_FLAG("-mjpeg_port"), DARKNET_STREAM_FLAG("-json_port"),                     \
+        DARKNET_STREAM_FLAG("-http_post_host"),                                                    \
+        FLAG_REFUSED("-benchmark_layers", "time the layers with darknet bench")

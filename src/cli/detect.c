@@ -1,11 +1,13 @@
 /* darknet detect, and Darknet's spelling of it, darknet detector test. */
 #include "base/file.h"
+#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/detect_images.h"
 #include "data/data_file.h"
 #include "data/paths.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* clang-format off */
 #define SHARED_FLAGS \
@@ -78,7 +80,9 @@ static int run_on(const invocation *call, word_list operands, const detect_optio
     int status = EXIT_FAILURE;
     if (model_open_detector(&m, operands.items[0], err)) {
         const char **names = find_names(call->memory, o, m.net, err);
-        if (names && model_load(&m, operands.items[1], call->device, call->precision, err))
+        bool greets = o->as_darknet && !(o->json && strcmp(o->json, "-") == 0);
+        if (names && model_load(&m, operands.items[1], call->device, call->precision, err) &&
+            (!greets || darknet_banner(m.net, operands.items[1], false, err)))
             status = detect_images(&m, names, (word_list){operands.items + 2, operands.count - 2},
                                    o, err);
     }

@@ -67,8 +67,19 @@ static bool keep_shown(session *s, frame *f, detection_list found, error *err)
     for (int i = 0; i < found.count; i++)
         if (strncmp(s->names[found.items[i].class_id], "dont_show", strlen("dont_show")) != 0)
             f->found.items[f->found.count++] = found.items[i];
-    detections_order_by_box(f->found);
     return true;
+}
+
+static bool add_to_json(session *s, const frame *f, error *err)
+{
+    json_frame record = {s->frames, f->path, f->image.width, f->image.height, f->found};
+    if (s->options->as_darknet) {
+        record.width = record.height = 0;
+        if (!detector_order_as_darknet(s->detector, f->found, 0, err)) return false;
+    } else {
+        detections_order_by_box(f->found);
+    }
+    return detect_json_add(s->json, &record, err);
 }
 
 static bool report_frame(session *s, frame *f, error *err)
@@ -78,10 +89,12 @@ static bool report_frame(session *s, frame *f, error *err)
         error_warn(err, "%s: is nearly black, as it uses under 7%% of its 16-bit range", f->path);
     double start = clock_seconds();
     detection_list found;
-    detect_limits limits = {o->threshold, DETECT_OVERLAP};
+    detect_limits limits = {.threshold = o->threshold,
+                            .overlap = o->overlap ? o->overlap : DETECT_OVERLAP};
     if (!detector_run_one(s->detector, &found, &f->image, limits, err)) return false;
     double seconds = clock_seconds() - start;
-    if (!keep_shown(s, f, found, err)) return false;
+    if (!keep_shown(s, f, found, err) || (s->json && !add_to_json(s, f, err))) return false;
+    detections_order_by_box(f->found);
 
     if (s->prints) {
         if (o->as_darknet) detect_report_heads(s->net);
@@ -89,8 +102,6 @@ static bool report_frame(session *s, frame *f, error *err)
         printf(": Predicted in %f milli-seconds.\n", 1000 * seconds);
         detect_report_lines(f->found, s->names, o->print_boxes ? &f->image : NULL);
     }
-    if (s->json && !detect_json_add(s->json, s->frames, f->path, &f->image, f->found, err))
-        return false;
     if (o->save_labels)
         detect_report_labels(f->found, f->path, o->replace_labels, &s->kept_labels, &f->err);
     if (o->no_pictures) return true;
@@ -196,7 +207,8 @@ static bool start(session *s, const model *m, int image_count, error *err)
     if (o->json && s->prints && !check_json_path(&s->memory, o->json, err)) return false;
     if (o->json && !(s->json = detect_json_open(s->names, err))) return false;
 
-    detector_request request = {m->type, 1, o->letter_box || m->net->settings.letter_box};
+    detector_request request = {m->type, 1, o->letter_box || m->net->settings.letter_box,
+                                .darknet_order = o->json && o->as_darknet};
     s->detector = detector_open(m->net, &request, err);
     s->pool = s->detector ? thread_pool_open(image_count > 1 ? 0 : 1, err) : NULL;
     s->round = s->pool ? ARENA_NEW(&s->memory, frame, MOST_IN_ROUND, err) : NULL;

@@ -7,12 +7,14 @@
 typedef struct {
     const char *names, *data; /* the caller's to read */
     float threshold;
+    float overlap; /* for suppression, if not the usual one */
     bool letter_box, print_boxes;
     const char *json;   /* "-" for standard output, which then gets nothing else */
     const char *output; /* the folder for pictures */
     bool no_pictures;
     bool save_labels, replace_labels;
-    /* List the heads, and draw every image from standard input in predictions.jpg. */
+    /* List the heads, give the JSON Darknet's order and fields, and draw every image from standard
+     * input in predictions.jpg. */
     bool as_darknet;
 } detect_options;
 

@@ -1,4 +1,5 @@
 /* darknet detector train: Darknet's arguments, file names and lines of output. */
+#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/score_report.h"
 #include "cli/training.h"
@@ -30,7 +31,6 @@ static const flag flags[] = {
     FLAG_IGNORED("-points", "N"),
     FLAG_IGNORED("-chart", "FILE"),
     FLAG_REFUSED("-show_imgs", "leave it out"),
-    FLAG_REFUSED("-mjpeg_port", "leave it out, with its number, and follow the printed lines"),
     {0},
 };
 
@@ -118,7 +118,7 @@ static void print_validation(void *context, const train_status *s)
 {
     const darknet_log *log = context;
     score whole = detection_task_score(log->run->task);
-    score_report_darknet(&whole, log->run->names);
+    score_report_darknet(&whole, log->run->net, log->run->names);
     printf("\n mean_average_precision (mAP@%0.2f) = %f \n", whole.rule.iou,
            whole.all.average_precision);
     if (s->best.step == s->step) puts("New best mAP!");
@@ -157,7 +157,8 @@ static bool prepare(training *t, const detector_options *options, error *err)
 {
     enum { LAST_PERIOD = 100, SHORT_RUN_PERIOD = 1000, LONG_RUN = 10000 };
     char **operands = t->call->operands;
-    score_rule rule = {.iou = options->iou_thresh, .threshold = options->thresh};
+    score_rule rule = {
+        .iou = options->iou_thresh, .threshold = options->thresh, .counts_in_order = true};
     if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err)) return false;
     const char *file = basename(operands[1]);
     train_request request = {
@@ -167,7 +168,8 @@ static bool prepare(training *t, const detector_options *options, error *err)
         .numbered_period = t->net->settings.max_batches < LONG_RUN ? SHORT_RUN_PERIOD : LONG_RUN,
         .validation_epochs = options->map_epochs,
     };
-    return request.name && training_prepare(t, request, err);
+    return request.name && training_prepare(t, request, err) &&
+           darknet_banner(t->net, request.weights, true, err);
 }
 
 static int run(const invocation *given, error *err)

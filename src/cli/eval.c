@@ -1,5 +1,7 @@
 /* darknet eval, and Darknet's spelling of it, darknet detector map. */
+#include "base/clock.h"
 #include "cli/command.h"
+#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/score_report.h"
 #include "data/data_file.h"
@@ -45,6 +47,7 @@ typedef struct {
     dataset set, difficult;
     scorer *scorer;
     arena *memory;
+    bool as_darknet;
 } evaluation;
 
 static bool read_sets(evaluation *e, const char *data_path, error *err)
@@ -71,10 +74,12 @@ static bool evaluate(evaluation *e, const invocation *call, char *const *files,
         return false;
     }
     if (!model_open_detector(&e->model, files[0], err) || !read_sets(e, data_path, err) ||
-        !model_load(&e->model, files[1], call->device, call->precision, err))
+        !model_load(&e->model, files[1], call->device, call->precision, err) ||
+        (e->as_darknet && !darknet_banner(e->model.net, files[1], false, err)))
         return false;
     scorer_request request = {e->model.type, .device_share = 0.25f, .host_share = 0.25f,
-                              .difficult = e->difficult.items ? &e->difficult : NULL};
+                              .difficult = e->difficult.items ? &e->difficult : NULL,
+                              .darknet_order = e->as_darknet};
     e->scorer = scorer_open(e->model.net, &e->set, &request, err);
     return e->scorer && scorer_run(e->scorer, err);
 }
@@ -144,10 +149,14 @@ static int run_eval(const invocation *call, error *err)
 static int run_map(const invocation *call, error *err)
 {
     const eval_options *o = call->options;
-    evaluation e = {.memory = call->memory};
+    evaluation e = {.memory = call->memory, .as_darknet = true};
+    double start = clock_seconds();
     if (!evaluate(&e, call, call->operands + 1, call->operands[0], err)) return conclude(&e, false);
-    score s = scorer_measure(e.scorer, o->rule);
-    score_report_darknet(&s, e.names);
+    fprintf(stderr, "Total Detection Time: %.0f Seconds\n", clock_seconds() - start);
+    score_rule rule = o->rule;
+    rule.counts_in_order = true;
+    score s = scorer_measure(e.scorer, rule);
+    score_report_darknet(&s, e.model.net, e.names);
     printf(" measured ");
     print_coverage(&e.set, s.all.truths);
     return conclude(&e, true);

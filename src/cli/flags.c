@@ -9,6 +9,8 @@
 
 enum { LONGEST_NAME = 64, HELP_COLUMN = 24 };
 
+const flag no_flags[] = {{0}};
+
 /* Word processors turn a hyphen into one of U+2010 to U+2015. */
 static bool starts_with_long_dash(const char *word)
 {

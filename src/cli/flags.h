@@ -42,6 +42,8 @@ typedef struct {
 #define FLAG_TEXT(spelling, value_name, ...) FLAG(FLAG_TYPE_TEXT, spelling, value_name, __VA_ARGS__)
 #define FLAG_RANGE(low, high) .min = (low), .max = (high)
 
+extern const flag no_flags[];
+
 /* A table, and the struct that it fills. A list of these ends with a NULL table. */
 typedef struct {
     const flag *table;

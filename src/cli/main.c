@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/operands.h"
+#include "cli/refused.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -10,8 +11,11 @@
 
 /* In the order of the help. */
 static const command *const commands[] = {
-    &train_command,          &detect_command,        &eval_command,         &bench_command,
-    &detector_train_command, &detector_test_command, &detector_map_command, NULL,
+    &train_command,         &detect_command,
+    &eval_command,          &bench_command,
+    &summary_command,       &detector_train_command,
+    &detector_test_command, &detector_map_command,
+    &ops_command,           NULL,
 };
 
 typedef struct {
@@ -117,6 +121,9 @@ static const command *find_command(word_list words, error *err)
         if (distance <= TEXT_NEAR_MISS || is_group(words.items[0]))
             memcpy(meant, name, sizeof name);
     }
+    const flag_set shared[] = {{shared_flags, NULL}, {0}};
+    int first = flags_next_operand(shared, words, 0);
+    if (refused_command((word_list){words.items + first, words.count - first}, err)) return NULL;
     if (least <= TEXT_NEAR_MISS)
         error_set(err, "'%s' is not a command\n  fix: write darknet %s", meant, nearest->name);
     else

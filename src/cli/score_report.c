@@ -1,6 +1,7 @@
 #include "cli/score_report.h"
 
 #include "cli/command.h"
+#include "cli/detect_report.h"
 
 #include <inttypes.h>
 
@@ -9,10 +10,11 @@ static double ratio(double part, double whole)
     return whole > 0 ? part / whole : 0;
 }
 
-void score_report_darknet(const score *s, const char *const *names)
+void score_report_darknet(const score *s, const net *n, const char *const *names)
 {
     const class_score *all = &s->all;
     printf("\n calculation mAP (mean average precision)...\n");
+    detect_report_heads(n);
     printf("\n detections_count = %" PRId64 ", unique_truth_count = %" PRId64 "  \n",
            all->detections, all->truths);
     for (int i = 0; i < s->class_count; i++) {

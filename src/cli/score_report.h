@@ -3,4 +3,4 @@
 
 #include "tasks/score.h"
 
-void score_report_darknet(const score *s, const char *const *names);
+void score_report_darknet(const score *s, const net *n, const char *const *names);

@@ -18,6 +18,7 @@ struct detector {
     image_stage stage;
     detection *on_device, *on_host;
     size_t capacity;
+    char *slots_on_host; /* room for one image's slot records, with `darknet_order` */
 };
 
 static bool is_detection_head(const graph_head *head)
@@ -40,6 +41,7 @@ bool detect_extend(graph *g, void *ports)
         total += count_slots(&head->outputs);
         suppress = (suppress_settings){head->outputs.yolo.classes, head->outputs.yolo.suppression};
     }
+    if (p->plain_iou) suppress.rule.by_distance = false;
     if (ROUND_UP(total, SLOT_STATE_RUN) * suppress.classes > INT_MAX)
         return error_set(g->err,
                          "the heads give more than %d scores for an image\n"
@@ -49,8 +51,8 @@ bool detect_extend(graph *g, void *ports)
     p->decode = graph_records(g, HOME_FEED, 1, sizeof(decode_request));
     p->suppress = graph_record(g, HOME_FEED, sizeof(suppress_request));
     p->reports = graph_records(g, HOME_RESULT, 1, sizeof(suppress_report));
-    tensor slots =
-        graph_records(g, HOME_WORKSPACE, (int)total, slot_record_bytes(suppress.classes));
+    tensor slots = p->slots = graph_records(g, p->keeps_slots ? HOME_PLAN : HOME_WORKSPACE,
+                                            (int)total, slot_record_bytes(suppress.classes));
     tensor states = graph_records(g, HOME_WORKSPACE, (int)ROUND_UP(total, SLOT_STATE_RUN), 1);
     int first_slot = 0;
     for (const graph_head *head = g->heads; head < g->heads + g->head_count; head++) {
@@ -124,7 +126,11 @@ detector *detector_open(net *n, const detector_request *request, error *err)
         error_set(err, "out of memory");
         return NULL;
     }
-    *d = (detector){.net = n, .request = *request, .stage.device = n->device};
+    *d = (detector){
+        .net = n,
+        .request = *request,
+        .stage.device = n->device,
+        .ports = {.plain_iou = request->plain_iou, .keeps_slots = request->darknet_order}};
     if (open_plan(d, request->type, err) &&
         reserve_lists(d, (size_t)request->batch * USUAL_DETECTIONS, err))
         return d;
@@ -138,6 +144,7 @@ void detector_close(detector *d)
     plan_close(d->plan);
     image_stage_free(&d->stage);
     release_lists(d);
+    free(d->slots_on_host);
     free(d);
 }
 
@@ -151,6 +158,10 @@ static const suppress_report *run_plan(detector *d, const image *images, int cou
     for (int i = 0; i < d->request.batch; i++) {
         const image *im = &images[i < count ? i : 0];
         fit_frame frame = fit_find_frame(im, s->width, s->height, d->request.letter_box);
+        if (limits.in_pixels) {
+            frame.width /= (float)im->width;
+            frame.height /= (float)im->height;
+        }
         samples[i] = fit_sample(im, s->width, s->height, d->request.letter_box);
         requests[i] = (decode_request){i < count ? limits.threshold : INFINITY, frame.left,
                                        frame.top, frame.width, frame.height};
@@ -211,12 +222,62 @@ bool detector_run_one(detector *d, detection_list *found, const image *im, detec
            detector_run(d, found, &on_device, 1, limits, err);
 }
 
+static int compare_by_slot(const void *first, const void *second)
+{
+    const detection *a = first, *b = second;
+    return a->slot != b->slot ? a->slot - b->slot : a->class_id - b->class_id;
+}
+
+/* Few slots survive, so only the stretches that hold them cross from the device. */
+static bool fetch_slots(detector *d, detection_list by_slot, int image_index, error *err)
+{
+    enum { GAP_WORTH_A_COPY = 64 << 10 }; /* bytes */
+    device *dev = d->net->device;
+    size_t record = (size_t)d->ports.slots.stride, bytes = record * (size_t)d->ports.slots.w;
+    if (!d->slots_on_host && !(d->slots_on_host = malloc(bytes)))
+        return error_set(err, "out of memory");
+    const char *slots = (char *)plan_address(d->plan, d->ports.slots) + (size_t)image_index * bytes;
+    for (int i = 0; i < by_slot.count;) {
+        size_t first = (size_t)by_slot.items[i].slot * record, end = first;
+        for (; i < by_slot.count && (size_t)by_slot.items[i].slot * record < end + GAP_WORTH_A_COPY;
+             i++)
+            end = (size_t)(by_slot.items[i].slot + 1) * record;
+        dev->download(dev, d->slots_on_host + first, slots + first, end - first);
+    }
+    return dev->wait(dev, DEVICE_ALL_WORK, err);
+}
+
+static const float *fetched_scores(const detector *d, int slot)
+{
+    size_t record = (size_t)d->ports.slots.stride;
+    return (const float *)(d->slots_on_host + (size_t)slot * record + sizeof(box));
+}
+
+static int compare_as_darknet(const void *first, const void *second, void *context)
+{
+    const detector *d = context;
+    const detection *a = first, *b = second;
+    int order = a->slot == b->slot ? 0
+                                   : detection_compare_scores(fetched_scores(d, a->slot),
+                                                              fetched_scores(d, b->slot),
+                                                              d->net->detector.classes);
+    return order ? order : compare_by_slot(a, b);
+}
+
+bool detector_order_as_darknet(detector *d, detection_list list, int image_index, error *err)
+{
+    qsort(list.items, (size_t)list.count, sizeof *list.items, compare_by_slot);
+    if (!fetch_slots(d, list, image_index, err)) return false;
+    qsort_r(list.items, (size_t)list.count, sizeof *list.items, compare_as_darknet, d);
+    return true;
+}
+
 static int compare_by_box(const void *first, const void *second)
 {
     const detection *a = first, *b = second;
     float a_left = a->bounds.x - a->bounds.w / 2, b_left = b->bounds.x - b->bounds.w / 2;
     if (a_left != b_left) return a_left < b_left ? -1 : 1;
-    return a->slot != b->slot ? a->slot - b->slot : a->class_id - b->class_id;
+    return compare_by_slot(a, b);
 }
 
 void detections_order_by_box(detection_list list)

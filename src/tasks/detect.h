@@ -10,6 +10,8 @@ typedef struct {
     dtype type;
     int batch; /* the most images in one run */
     bool letter_box;
+    bool plain_iou;     /* suppress by IoU, whatever `nms_kind` says */
+    bool darknet_order; /* allows detector_order_as_darknet() */
 } detector_request;
 
 /* Fails unless the network has a detection head. */
@@ -22,6 +24,7 @@ void detector_close(detector *d); /* takes NULL */
 typedef struct {
     float threshold; /* that a score must exceed */
     float overlap;   /* by more than which a box suppresses a weaker one of its class */
+    bool in_pixels;  /* measure the boxes so, in suppression too */
 } detect_limits;
 
 /* What Darknet's commands suppress at. */
@@ -42,6 +45,18 @@ bool detector_run(detector *d, detection_list *found, const image *on_device, in
 bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,
                       error *err);
 
+/* Puts the list of one of the last run's images in the order that Darknet's suppression leaves. */
+bool detector_order_as_darknet(detector *d, detection_list list, int image_index, error *err);
+
+/* That order, for two boxes' scores before suppression. Darknet sorts its array by each class in
+ * turn, stably, so the last class decides first. Returns 0 if the boxes keep their places. */
+static inline int detection_compare_scores(const float *a, const float *b, int classes)
+{
+    for (int c = classes - 1; c >= 0; c--)
+        if (a[c] != b[c]) return a[c] > b[c] ? -1 : 1;
+    return 0;
+}
+
 /* Sorts by left edge. The classes of one box come together, the best first and the rest by id. */
 void detections_order_by_box(detection_list list);
 
@@ -51,8 +66,10 @@ static inline bool detection_starts_box(detection_list list, int i)
     return i == 0 || list.items[i].slot != list.items[i - 1].slot;
 }
 
-/* The feeds and the result of the ops that detect_extend adds. */
+/* The feeds and the result of the ops that detect_extend adds. The caller sets the flags. */
 typedef struct {
+    bool plain_iou, keeps_slots;
+    tensor slots;    /* the slot records, which outlast a run if they are kept */
     tensor decode;   /* a decode_request for each image */
     tensor suppress; /* one suppress_request */
     tensor reports;  /* a suppress_report for each image */

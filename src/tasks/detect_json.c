@@ -1,10 +1,10 @@
 #include "tasks/detect_json.h"
 
+#include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-/* An image's record becomes a line of text at once: a tree of them all would be far larger. */
+/* An image's record becomes text at once: a tree of them all would be far larger. */
 struct detect_json {
     const char *const *names;
     FILE *stream;
@@ -67,34 +67,51 @@ static json_t *any_string(const char *text)
     return string;
 }
 
-static double six_decimals(float value)
+bool detect_json_write_string(FILE *to, const char *text)
 {
-    return round(value * 1e6) / 1e6;
+    json_t *string = any_string(text);
+    bool written = string && json_dumpf(string, to, JSON_ENCODE_ANY) == 0;
+    json_decref(string);
+    return written;
 }
 
-static json_t *describe(const detection *d, const char *name)
+static bool write_object(FILE *to, const detection *d, const char *name)
 {
     box b = d->bounds;
-    return json_pack("{si so s{sf sf sf sf} sf}", "class_id", d->class_id, "name", any_string(name),
-                     "relative_coordinates", "center_x", six_decimals(b.x), "center_y",
-                     six_decimals(b.y), "width", six_decimals(b.w), "height", six_decimals(b.h),
-                     "confidence", six_decimals(d->score));
+    fprintf(to, "  {\"class_id\":%d, \"name\":", d->class_id);
+    bool named = detect_json_write_string(to, name);
+    fprintf(to,
+            ", \"relative_coordinates\":{\"center_x\":%f, \"center_y\":%f, \"width\":%f, "
+            "\"height\":%f}, \"confidence\":%f}",
+            b.x, b.y, b.w, b.h, d->score);
+    return named;
 }
 
-bool detect_json_add(detect_json *j, int frame, const char *path, const image *im,
-                     detection_list list, error *err)
+bool detect_json_write_frame(FILE *to, const json_frame *frame, const char *const *names)
 {
-    json_t *objects = json_array();
     bool whole = true;
-    for (const detection *d = list.items; whole && d < list.items + list.count; d++)
-        whole = json_array_append_new(objects, describe(d, j->names[d->class_id])) == 0;
-    json_t *record =
-        json_pack("{si so si si so}", "frame_id", frame, "filename", any_string(path),
-                  "image_width", im->width, "image_height", im->height, "objects", objects);
-    fputs(j->frames++ ? ",\n" : "\n", j->stream);
-    whole = whole && record && json_dumpf(record, j->stream, JSON_REAL_PRECISION(15)) == 0;
-    json_decref(record);
-    return whole || out_of_memory(err);
+    fprintf(to, "{\n \"frame_id\":%" PRId64 ", \n", frame->id);
+    if (frame->path) {
+        fputs(" \"filename\":", to);
+        whole = detect_json_write_string(to, frame->path);
+        fputs(", \n", to);
+    }
+    if (frame->width)
+        fprintf(to, " \"image_width\":%d, \"image_height\":%d, \n", frame->width, frame->height);
+    fputs(" \"objects\": [ \n", to);
+    for (int i = 0; whole && i < frame->found.count; i++) {
+        const detection *d = &frame->found.items[i];
+        if (i) fputs(", \n", to);
+        whole = write_object(to, d, names[d->class_id]);
+    }
+    fputs("\n ] \n}", to);
+    return whole;
+}
+
+bool detect_json_add(detect_json *j, const json_frame *frame, error *err)
+{
+    fputs(j->frames++ ? ", \n" : "\n", j->stream);
+    return detect_json_write_frame(j->stream, frame, j->names) || out_of_memory(err);
 }
 
 const char *detect_json_finish(detect_json *j, size_t *size, error *err)

@@ -12,6 +12,7 @@ typedef struct {
     float score, iou, difficult_iou;
     verdict verdict; /* by the last rule */
     int64_t truth;   /* counted through all images */
+    int64_t turn;    /* in the order of adding, from 1 */
     int64_t misses;  /* that score at least as much, and less than the claim before */
 } claim;
 
@@ -27,8 +28,9 @@ struct ranking {
     class_ranking *classes;
     class_score *scores;
     int class_count;
-    int64_t truths;
-    bool *taken; /* by truth */
+    int64_t truths, turns;
+    bool *taken;          /* by truth */
+    int64_t *first_turns; /* by truth: of the first claim that matches it, or 0 */
 };
 
 ranking *ranking_create(arena *a, int classes, error *err)
@@ -66,7 +68,8 @@ bool ranking_add(ranking *r, detection_list found, const dataset_item *truth,
         if (iou > 0 || difficult_iou > 0) {
             claim *added = ARENA_PUSH(r->memory, c->claims, c->claim_count, err);
             if (!added) return false;
-            *added = (claim){d->score, iou, difficult_iou, .truth = r->truths + nearest};
+            *added = (claim){d->score, iou, difficult_iou, .truth = r->truths + nearest,
+                             .turn = ++r->turns};
         } else {
             float *added = ARENA_PUSH(r->memory, c->misses, c->miss_count, err);
             if (!added) return false;
@@ -110,7 +113,8 @@ bool ranking_finish(ranking *r, error *err)
         }
     }
     r->taken = ARENA_NEW(r->memory, bool, (size_t)r->truths, err);
-    return r->taken != NULL;
+    r->first_turns = ARENA_NEW(r->memory, int64_t, (size_t)r->truths, err);
+    return r->taken && r->first_turns;
 }
 
 /* How many detections are true, and how many count, down to some score. */
@@ -132,12 +136,30 @@ static curve_point judge_claims(class_score *s, class_ranking *c, bool *taken, s
         end.found += each->verdict == VERDICT_TRUE;
         end.counted += each->misses + (each->verdict != VERDICT_IGNORED);
         s->detections += each->verdict != VERDICT_IGNORED;
-        if (each->score <= rule.threshold) continue;
-        s->true_positives += each->verdict == VERDICT_TRUE;
-        s->false_positives += each->verdict == VERDICT_FALSE;
-        if (each->verdict == VERDICT_TRUE) s->iou_sum += each->iou;
     }
     return end;
+}
+
+static void count_claims(class_score *s, const class_ranking *c, int64_t *first_turns,
+                         score_rule rule)
+{
+    for (size_t i = 0; rule.counts_in_order && i < c->claim_count; i++) {
+        const claim *each = &c->claims[i];
+        if (each->iou > rule.iou &&
+            (!first_turns[each->truth] || each->turn < first_turns[each->truth]))
+            first_turns[each->truth] = each->turn;
+    }
+    for (size_t i = 0; i < c->claim_count && c->claims[i].score > rule.threshold; i++) {
+        const claim *each = &c->claims[i];
+        verdict counted = each->verdict;
+        if (rule.counts_in_order)
+            counted = each->iou > rule.iou && first_turns[each->truth] == each->turn
+                          ? VERDICT_TRUE
+                          : VERDICT_FALSE;
+        s->true_positives += counted == VERDICT_TRUE;
+        s->false_positives += counted == VERDICT_FALSE;
+        if (counted == VERDICT_TRUE) s->iou_sum += each->iou;
+    }
 }
 
 /* The share of the recall axis that is reached when `found` truths are, and not before. */
@@ -164,11 +186,12 @@ static double area_under_curve(const class_ranking *c, curve_point at, int point
     return area;
 }
 
-static class_score measure_class(class_ranking *c, bool *taken, score_rule rule)
+static class_score measure_class(ranking *r, class_ranking *c, score_rule rule)
 {
     class_score s = {.detections = (int64_t)c->miss_count, .truths = c->truths};
     for (size_t i = 0; i < c->miss_count; i++) s.false_positives += c->misses[i] > rule.threshold;
-    curve_point end = judge_claims(&s, c, taken, rule);
+    curve_point end = judge_claims(&s, c, r->taken, rule);
+    count_claims(&s, c, r->first_turns, rule);
     s.average_precision = area_under_curve(c, end, rule.points);
     return s;
 }
@@ -176,9 +199,10 @@ static class_score measure_class(class_ranking *c, bool *taken, score_rule rule)
 score ranking_measure(ranking *r, score_rule rule)
 {
     memset(r->taken, 0, (size_t)r->truths * sizeof *r->taken);
+    memset(r->first_turns, 0, (size_t)r->truths * sizeof *r->first_turns);
     class_score all = {0};
     for (int c = 0; c < r->class_count; c++) {
-        class_score s = r->scores[c] = measure_class(&r->classes[c], r->taken, rule);
+        class_score s = r->scores[c] = measure_class(r, &r->classes[c], rule);
         all.average_precision += s.average_precision;
         all.detections += s.detections;
         all.truths += s.truths;

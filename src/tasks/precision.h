@@ -10,6 +10,9 @@ typedef struct {
     float iou;       /* that a detection must exceed to match a truth */
     int points;      /* on the recall axis, 2 or more; 0 for the exact area under the curve */
     float threshold; /* for the counts alone */
+    /* Count as Darknet does: a truth goes to the first detection added that matches it, however
+     * weak, and one that matches only a difficult box is false. AP is the same either way. */
+    bool counts_in_order;
 } score_rule;
 
 #define SCORE_RULE_AT(overlap) ((score_rule){.iou = (overlap), .threshold = 0.25f})

@@ -13,6 +13,7 @@ struct scorer {
     const dataset_item **difficult; /* by image; each may be NULL */
     detector *detector;
     int batch;
+    bool darknet_order;
     image_cache *images;
     ranking *ranking;
 };
@@ -29,7 +30,8 @@ static int choose_batch(const net *n, int images)
 static bool open_detector(scorer *s, net *n, dtype type, error *err)
 {
     for (s->batch = choose_batch(n, MAX(s->set->count, 1));; s->batch /= 2) {
-        detector_request request = {type, s->batch, n->settings.letter_box};
+        detector_request request = {type, s->batch, n->settings.letter_box,
+                                    .darknet_order = s->darknet_order};
         s->detector = detector_open(n, &request, err);
         if (s->detector || !err->out_of_memory || s->batch == 1) return s->detector != NULL;
     }
@@ -65,7 +67,7 @@ scorer *scorer_open(net *n, dataset *set, const scorer_request *request, error *
     arena memory = {0};
     scorer *s = ARENA_NEW(&memory, scorer, 1, err);
     if (!s) return NULL;
-    *s = (scorer){.memory = memory, .net = n, .set = set};
+    *s = (scorer){.memory = memory, .net = n, .set = set, .darknet_order = request->darknet_order};
     if (open_detector(s, n, request->type, err) && cache_images(s, set, request, err)) return s;
     scorer_close(s);
     return NULL;
@@ -81,30 +83,44 @@ void scorer_close(scorer *s)
     arena_free(&memory);
 }
 
-static bool run_batch(scorer *s, int first, int count, error *err)
+bool scorer_visit(scorer *s, detect_limits limits, scorer_visitor *visit, void *context, error *err)
 {
     int indices[MOST_IMAGES];
     image on_device[MOST_IMAGES];
     detection_list found[MOST_IMAGES];
-    for (int i = 0; i < MOST_IMAGES; i++) indices[i] = first + i;
-    if (!image_cache_fetch(s->images, on_device, indices, count, err) ||
-        !detector_run(s->detector, found, on_device, count, SCORING_LIMITS, err))
-        return false;
-    for (int i = 0; i < count; i++)
-        if (!ranking_add(s->ranking, found[i], &s->set->items[first + i], s->difficult[first + i],
-                         err))
+    for (int first = 0; first < s->set->count; first += s->batch) {
+        int count = MIN(s->batch, s->set->count - first);
+        for (int i = 0; i < MOST_IMAGES; i++) indices[i] = first + i;
+        if (!image_cache_fetch(s->images, on_device, indices, count, err) ||
+            !detector_run(s->detector, found, on_device, count, limits, err))
             return false;
+        for (int i = 0; i < count; i++)
+            if ((s->darknet_order && !detector_order_as_darknet(s->detector, found[i], i, err)) ||
+                !visit(context, first + i, found[i], err))
+                return false;
+    }
     return true;
+}
+
+void scorer_image_size(const scorer *s, int index, int *width, int *height)
+{
+    const image_summary *summary = image_cache_summary(s->images, index);
+    *width = summary->width;
+    *height = summary->height;
+}
+
+static bool rank_image(void *context, int index, detection_list found, error *err)
+{
+    scorer *s = context;
+    return ranking_add(s->ranking, found, &s->set->items[index], s->difficult[index], err);
 }
 
 bool scorer_run(scorer *s, error *err)
 {
     arena_free(&s->run_memory);
     s->ranking = ranking_create(&s->run_memory, s->net->detector.classes, err);
-    if (!s->ranking) return false;
-    for (int first = 0; first < s->set->count; first += s->batch)
-        if (!run_batch(s, first, MIN(s->batch, s->set->count - first), err)) return false;
-    return ranking_finish(s->ranking, err);
+    return s->ranking && scorer_visit(s, SCORING_LIMITS, rank_image, s, err) &&
+           ranking_finish(s->ranking, err);
 }
 
 score scorer_measure(scorer *s, score_rule rule)

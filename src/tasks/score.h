@@ -12,6 +12,7 @@ typedef struct {
     float device_share, host_share;
     /* Boxes that count neither way when they are found: an item for each of the set's, or NULL. */
     const dataset *difficult;
+    bool darknet_order; /* of each image's detections, for score_rule.counts_in_order */
 } scorer_request;
 
 /* `n` is a loaded detector. Unreadable images are dropped from `set`, with a warning. Both must
@@ -21,6 +22,14 @@ void scorer_close(scorer *s); /* takes NULL */
 
 /* Detects on every image, with the parameters as they are after all queued work. */
 bool scorer_run(scorer *s, error *err);
+
+/* Detects likewise, but hands each image's list to `visit`, with its index in the set. */
+typedef bool scorer_visitor(void *context, int index, detection_list found, error *err);
+bool scorer_visit(scorer *s, detect_limits limits, scorer_visitor *visit, void *context,
+                  error *err);
+
+/* Of an image of the set, in pixels. */
+void scorer_image_size(const scorer *s, int index, int *width, int *height);
 
 /* Judges the last run. It is quick, and may be called with any number of rules. */
 score scorer_measure(scorer *s, score_rule rule);

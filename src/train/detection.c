@@ -78,7 +78,10 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
                    "%d of them are decoded for every use",
                    t->training.path, kept.on_host + kept.streamed, kept.streamed);
     if (t->validation.count) {
-        scorer_request scoring = {.type = scoring_type, .device_share = 0.3f, .host_share = 0.3f};
+        scorer_request scoring = {.type = scoring_type,
+                                  .device_share = 0.3f,
+                                  .host_share = 0.3f,
+                                  .darknet_order = t->rule.counts_in_order};
         t->scorer = scorer_open(t->net, &t->validation, &scoring, err);
         if (!t->scorer) return false;
     }
