@@ -127,8 +127,8 @@ DEVICE_TEST(a_scorer_follows_the_live_parameters, EVERY_TYPE)
 {
     net *n = open_toy(1);
     labelled_box truths[] = {{cell_box(1, 2), 0}, {cell_box(3, 0), 1}, {cell_box(0, 0), 1}};
-    dataset_item items[] = {{"a", 1, toy_image(1, 2, 0), truths, 1},
-                            {"b", 2, toy_image(3, 0, 1), truths + 1, 2}};
+    dataset_item items[] = {{"a", 1, toy_image(1, 2, 0), truths, .box_count = 1},
+                            {"b", 2, toy_image(3, 0, 1), truths + 1, .box_count = 2}};
     dataset set = {"list", items, 2, 2};
     scorer *s =
         scorer_open(n, &set, &(scorer_request){test_type(), .device_share = 0.5f}, test_error());

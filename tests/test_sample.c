@@ -211,7 +211,7 @@ static dataset marked_set(void)
         *b = (labelled_box){{(float)(2 * left + w) / 2 / width, (float)(2 * top + h) / 2 / height,
                              (float)w / width, (float)h / height},
                             i % 3};
-        set.items[i] = (dataset_item){"marked", i + 1, im, b, 1};
+        set.items[i] = (dataset_item){"marked", i + 1, im, b, .box_count = 1};
     }
     return set;
 }

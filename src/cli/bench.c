@@ -4,6 +4,7 @@
 #include "cli/bench_layers.h"
 #include "cli/command.h"
 #include "net/devices.h"
+#include "tasks/flow.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -14,7 +15,7 @@ enum { ROUNDS = 9, FEWEST_ROUNDS = 3, MAX_SIDE = 16384 };
 
 typedef struct {
     int batch, subdivisions;
-    const char *size;
+    const char *size, *weights;
     float seconds;
     bool json, layers;
 } bench_options;
@@ -25,6 +26,7 @@ static const flag flags[] = {
     FLAG_TEXT("--size", "S|WxH", bench_options, size, .help = "of the input (default: the cfg's)"),
     FLAG_INT("--subdivisions", bench_options, subdivisions, .fallback = 1, FLAG_RANGE(1, 65535),
              .help = "groups of images with their own batch statistics"),
+    FLAG_TEXT("--weights", "FILE", bench_options, weights, .help = "in place of random ones"),
     FLAG_FLOAT("--seconds", bench_options, seconds, .fallback = 1, FLAG_RANGE(0, 3600),
                .help = "how long to measure"),
     FLAG_SWITCH("--layers", bench_options, layers, .help = "list each kernel beside its floor"),
@@ -75,7 +77,9 @@ static bool make_request(plan_request *request, const bench *b, const char *job,
                                    : 1,
         .subdivisions = b->options->subdivisions,
     };
-    return !b->options->size || parse_size(request, b->options->size, err);
+    if (b->options->size && !parse_size(request, b->options->size, err)) return false;
+    return net_task(b->net) != TASK_FLOW ||
+           flow_pad_size(&request->width, &request->height, b->net, err);
 }
 
 static bool take_first_step(bench *b, const invocation *call, error *err)
@@ -86,12 +90,13 @@ static bool take_first_step(bench *b, const invocation *call, error *err)
         !make_request(&request, b, call->operands[1], err) ||
         !(b->device = device_open(call->device, err)) ||
         !device_precision(&request.type, b->device, call->precision, request.training, err) ||
-        !net_load(b->net, b->device, NULL, WEIGHTS_COMPLETE, 1, err))
+        !net_load(b->net, b->device, b->options->weights, WEIGHTS_COMPLETE, 1, err))
         return false;
     b->setup_seconds = clock_seconds() - start;
 
-    if (!bench_images_open(&b->images, b->net, request.batch, err) ||
-        (!request.training && !bench_settle_statistics(b->net, &b->images, request, err)))
+    if (!bench_images_open(&b->images, b->net, &request, err) ||
+        (!request.training && !b->options->weights &&
+         !bench_settle_statistics(b->net, &b->images, request, err)))
         return false;
 
     start = clock_seconds();

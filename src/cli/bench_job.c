@@ -1,23 +1,29 @@
 #include "cli/bench_job.h"
 
 #include "data/fit.h"
+#include "data/motion.h"
+#include "data/pairs.h"
 #include "data/shapes.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { IMAGE_WIDTH = 640, IMAGE_HEIGHT = 480, MAX_IMAGES = 128, SEED = 1 };
+enum { IMAGE_WIDTH = 640, IMAGE_HEIGHT = 480, MAX_IMAGES = 128, MAX_PAIRS = 16, SEED = 1 };
 enum { USUAL_BOXES = 20, ROOM_FOR_BOXES = 4 * USUAL_BOXES };
 
 /* Small enough that any network stays finite with no burn-in. */
 #define LEARNING_RATE 1e-6f
 
-bool bench_images_open(bench_images *images, const net *n, int batch, error *err)
+bool bench_images_open(bench_images *images, const net *n, const plan_request *request, error *err)
 {
     cache_request keep = {.channels = n->settings.channels, .device_share = 0.5f};
-    return shapes_create(&images->set, &images->memory, MIN(2 * batch, MAX_IMAGES), IMAGE_WIDTH,
-                         IMAGE_HEIGHT, n->detector.classes, err) &&
-           (images->cache = image_cache_open(n->device, &images->set, &keep, err));
+    dataset *set = &images->set;
+    bool made = net_task(n) == TASK_FLOW
+                    ? motion_create(set, &images->memory, MIN(request->batch, MAX_PAIRS),
+                                    request->width, request->height, err)
+                    : shapes_create(set, &images->memory, MIN(2 * request->batch, MAX_IMAGES),
+                                    IMAGE_WIDTH, IMAGE_HEIGHT, n->detector.classes, err);
+    return made && (images->cache = image_cache_open(n->device, set, &keep, err));
 }
 
 void bench_images_close(bench_images *images)
@@ -42,6 +48,24 @@ static void feed_classes(bench_job *job)
     tensor truth = plan_get_ports(job->plan)->truth;
     float *rows = plan_feed(job->plan, truth);
     for (int i = 0; i < job->request.batch; i++) rows[(size_t)i * truth.stride + i % truth.c] = 1;
+}
+
+static bool finds_flow(const bench_job *job)
+{
+    return net_task(job->net) == TASK_FLOW;
+}
+
+/* Feeds the next step's batch, with its boxes or its flow. */
+static bool draw_batch(bench_job *job, error *err)
+{
+    const plan_request *r = &job->request;
+    const plan_ports *ports = plan_get_ports(job->plan);
+    void *input = plan_feed(job->plan, ports->input);
+    if (finds_flow(job))
+        return batch_draw_pairs(input, &job->source, job->queued, r->width, r->height, err);
+    labelled_box *truth = finds_boxes(job) ? plan_feed(job->plan, ports->truth) : NULL;
+    return batch_draw(input, truth, r->max_boxes, &job->source, job->queued, r->width, r->height,
+                      err);
 }
 
 static bool feed_images(bench_job *job, error *err)
@@ -92,6 +116,7 @@ bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request r
     }
     job->plan = plan_open(n, r, err);
     if (!job->plan) return false;
+    if (finds_flow(job)) return draw_batch(job, err);
     if (!r->training) return feed_images(job, err) && (!finds_boxes(job) || open_lists(job, err));
     if (!finds_boxes(job)) feed_classes(job);
     return true;
@@ -107,14 +132,9 @@ void bench_job_close(bench_job *job)
 
 static bool queue_step(bench_job *job, error *err)
 {
-    const plan_request *r = &job->request;
-    const plan_ports *ports = plan_get_ports(job->plan);
     job->queued++;
-    if (r->training) {
-        labelled_box *truth = finds_boxes(job) ? plan_feed(job->plan, ports->truth) : NULL;
-        if (!batch_draw(plan_feed(job->plan, ports->input), truth, r->max_boxes, &job->source,
-                        job->queued, r->width, r->height, err))
-            return false;
+    if (job->request.training) {
+        if (!draw_batch(job, err)) return false;
         plan_set_step(job->plan, job->queued, job->rate, SEED);
     }
     if (!plan_submit(job->plan, err)) return false;

@@ -5,14 +5,15 @@
 #include "net/plan.h"
 #include "tasks/detect.h"
 
-/* Pictures of a usual size, with boxes, on the device. They start zeroed. */
+/* Pictures of a usual size, with boxes, or pairs of the input's size, on the device. They start
+ * zeroed. */
 typedef struct {
     arena memory;
     dataset set;
     image_cache *cache;
 } bench_images;
 
-bool bench_images_open(bench_images *images, const net *n, int batch, error *err);
+bool bench_images_open(bench_images *images, const net *n, const plan_request *request, error *err);
 void bench_images_close(bench_images *images);
 
 typedef struct {

@@ -28,7 +28,7 @@ typedef struct {
     int (*run)(const invocation *call, error *err);
 } command;
 
-extern const command train_command, detect_command, eval_command, bench_command;
+extern const command train_command, detect_command, flow_command, eval_command, bench_command;
 extern const command detector_train_command, detector_test_command, detector_map_command;
 extern const command summary_command, ops_command;
 

@@ -159,7 +159,9 @@ static bool prepare(training *t, const detector_options *options, error *err)
     char **operands = t->call->operands;
     score_rule rule = {
         .iou = options->iou_thresh, .threshold = options->thresh, .counts_in_order = true};
-    if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err)) return false;
+    if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err) ||
+        !detector_check(t->net, err))
+        return false;
     const char *file = basename(operands[1]);
     train_request request = {
         .weights = operands[2],

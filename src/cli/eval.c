@@ -5,6 +5,7 @@
 #include "cli/darknet_flags.h"
 #include "cli/score_report.h"
 #include "data/data_file.h"
+#include "tasks/flow.h"
 #include "tasks/model.h"
 
 #include <inttypes.h>
@@ -41,6 +42,8 @@ static const flag map_flags[] = {
     {0},
 };
 
+static const float CACHE_SHARE = 0.25f;
+
 typedef struct {
     model model;
     const char **names;
@@ -64,8 +67,7 @@ static bool read_sets(evaluation *e, const char *data_path, error *err)
                                                   data.section.path, classes, err));
 }
 
-/* `files` are the cfg and the weights. */
-static bool evaluate(evaluation *e, const invocation *call, char *const *files,
+static bool evaluate(evaluation *e, const invocation *call, const char *weights_path,
                      const char *data_path, error *err)
 {
     const eval_options *o = call->options;
@@ -73,11 +75,11 @@ static bool evaluate(evaluation *e, const invocation *call, char *const *files,
         error_set(err, "one recall point is no curve\n  fix: give 2 or more, or 0 for the area");
         return false;
     }
-    if (!model_open_detector(&e->model, files[0], err) || !read_sets(e, data_path, err) ||
-        !model_load(&e->model, files[1], call->device, call->precision, err) ||
-        (e->as_darknet && !darknet_banner(e->model.net, files[1], false, err)))
+    if (!detector_check(e->model.net, err) || !read_sets(e, data_path, err) ||
+        !model_load(&e->model, weights_path, call->device, call->precision, err) ||
+        (e->as_darknet && !darknet_banner(e->model.net, weights_path, false, err)))
         return false;
-    scorer_request request = {e->model.type, .device_share = 0.25f, .host_share = 0.25f,
+    scorer_request request = {e->model.type, .device_share = CACHE_SHARE, .host_share = CACHE_SHARE,
                               .difficult = e->difficult.items ? &e->difficult : NULL,
                               .darknet_order = e->as_darknet};
     e->scorer = scorer_open(e->model.net, &e->set, &request, err);
@@ -91,10 +93,15 @@ static int conclude(evaluation *e, bool done)
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void print_coverage(const dataset *set, int64_t boxes)
+static void print_count(const dataset *set)
 {
     printf("on %d", set->count);
     if (set->count != set->listed) printf(" of %d", set->listed);
+}
+
+static void print_coverage(const dataset *set, int64_t boxes)
+{
+    print_count(set);
     printf(" image%s with %" PRId64 " box%s\n", set->listed == 1 ? "" : "s", boxes,
            boxes == 1 ? "" : "es");
 }
@@ -132,18 +139,49 @@ static bool keep_score(score *kept, evaluation *e, score_rule rule, error *err)
     return true;
 }
 
-static int run_eval(const invocation *call, error *err)
+static bool score_detector(evaluation *e, const invocation *call, error *err)
 {
     const eval_options *o = call->options;
-    evaluation e = {.memory = call->memory};
-    bool done = evaluate(&e, call, call->operands, o->data, err);
+    bool done = evaluate(e, call, call->operands[1], o->data, err);
     const float overlaps[MOST_RULES] = {o->rule.iou < 0 ? 0.5f : o->rule.iou, 0.75f};
     int count = o->rule.iou < 0 ? 2 : 1;
     score scores[MOST_RULES];
     for (int r = 0; done && r < count; r++)
-        done = keep_score(&scores[r], &e, (score_rule){overlaps[r], .points = o->rule.points}, err);
-    if (done) print_table(&e, scores, count);
-    return conclude(&e, done);
+        done = keep_score(&scores[r], e, (score_rule){overlaps[r], .points = o->rule.points}, err);
+    if (done) print_table(e, scores, count);
+    return done;
+}
+
+static bool score_flow(evaluation *e, const invocation *call, error *err)
+{
+    const eval_options *o = call->options;
+    net *n = e->model.net;
+    if (o->rule.iou >= 0 || o->rule.points)
+        return error_set(err, "%s: finds flow, not boxes\n  fix: leave out --iou and --points",
+                         n->path);
+    data_file data;
+    if (!data_file_choose(&data, e->memory, o->data, n->settings.data, n->path, err)) return false;
+    const char *list = data_file_scoring_list(&data, err);
+    if (!list || !pairs_read(&e->set, e->memory, list, data.section.path, err) ||
+        !model_load(&e->model, call->operands[1], call->device, call->precision, err))
+        return false;
+    flow_scorer *flow = flow_scorer_open(n, &e->set, e->model.type, CACHE_SHARE, err);
+    flow_score s;
+    bool done = flow && flow_scorer_run(flow, &s, err);
+    flow_scorer_close(flow);
+    if (!done) return false;
+    printf("EPE %.4f  zero-flow %.4f  ", s.error, s.zero_flow_error);
+    print_count(&e->set);
+    printf(" pair%s\n", e->set.listed == 1 ? "" : "s");
+    return true;
+}
+
+static int run_eval(const invocation *call, error *err)
+{
+    evaluation e = {.model.net = net_open(call->operands[0], err), .memory = call->memory};
+    if (!e.model.net) return EXIT_FAILURE;
+    bool flow = net_task(e.model.net) == TASK_FLOW;
+    return conclude(&e, (flow ? score_flow : score_detector)(&e, call, err));
 }
 
 static int run_map(const invocation *call, error *err)
@@ -151,7 +189,9 @@ static int run_map(const invocation *call, error *err)
     const eval_options *o = call->options;
     evaluation e = {.memory = call->memory, .as_darknet = true};
     double start = clock_seconds();
-    if (!evaluate(&e, call, call->operands + 1, call->operands[0], err)) return conclude(&e, false);
+    e.model.net = net_open(call->operands[1], err);
+    if (!e.model.net || !evaluate(&e, call, call->operands[2], call->operands[0], err))
+        return conclude(&e, false);
     fprintf(stderr, "Total Detection Time: %.0f Seconds\n", clock_seconds() - start);
     score_rule rule = o->rule;
     rule.counts_in_order = true;
@@ -165,7 +205,7 @@ static int run_map(const invocation *call, error *err)
 const command eval_command = {
     .name = "eval",
     .operands = "CFG WEIGHTS",
-    .summary = "Score a detector on labelled images: AP for each class, and mAP.",
+    .summary = "Score a detector by AP and mAP, or a flow network by end-point error.",
     .example = "yolov4-tiny.cfg yolov4-tiny.weights --data coco.data",
     .flags = eval_flags,
     .options_size = sizeof(eval_options),

@@ -11,11 +11,17 @@
 
 /* In the order of the help. */
 static const command *const commands[] = {
-    &train_command,         &detect_command,
-    &eval_command,          &bench_command,
-    &summary_command,       &detector_train_command,
-    &detector_test_command, &detector_map_command,
-    &ops_command,           NULL,
+    &train_command,
+    &detect_command,
+    &flow_command,
+    &eval_command,
+    &bench_command,
+    &summary_command,
+    &detector_train_command,
+    &detector_test_command,
+    &detector_map_command,
+    &ops_command,
+    NULL,
 };
 
 typedef struct {

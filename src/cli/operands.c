@@ -6,9 +6,10 @@
 static const struct {
     const char *extension, *role;
 } known_files[] = {
-    {".cfg", "CFG"},    {".weights", "WEIGHTS"}, {".data", "DATA"}, {".jpg", "IMAGE"},
-    {".jpeg", "IMAGE"}, {".png", "IMAGE"},       {".bmp", "IMAGE"}, {".ppm", "IMAGE"},
-    {".pgm", "IMAGE"},  {".webp", "IMAGE"},      {".tif", "IMAGE"}, {".tiff", "IMAGE"},
+    {".cfg", "CFG"},    {".weights", "WEIGHTS"}, {".safetensors", "WEIGHTS"}, {".data", "DATA"},
+    {".jpg", "IMAGE"},  {".jpeg", "IMAGE"},      {".png", "IMAGE"},           {".bmp", "IMAGE"},
+    {".ppm", "IMAGE"},  {".pgm", "IMAGE"},       {".webp", "IMAGE"},          {".tif", "IMAGE"},
+    {".tiff", "IMAGE"},
 };
 
 /* One word of a usage line, such as CFG or [IMAGE...]. */

@@ -59,9 +59,9 @@ static void start_line(progress *p, const train_status *s)
     const net_settings *settings = &p->run->net->settings;
     double steps_per_second = (double)(s->step - s->first_step) / s->seconds;
     erase_line(p);
-    printf("step %" PRId64 "/%d  loss %.3f  %.*f images/s", s->step, settings->max_batches,
+    printf("step %" PRId64 "/%d  loss %.3f  %.*f %s/s", s->step, settings->max_batches,
            s->average_loss, steps_per_second * settings->batch < 10,
-           steps_per_second * settings->batch);
+           steps_per_second * settings->batch, p->run->task->noun);
     if (s->step < settings->max_batches) {
         fputs("  ", stdout);
         print_duration((double)(settings->max_batches - s->step) / steps_per_second);
@@ -101,7 +101,7 @@ static void print_opening(const training *t)
     const train_status *s = trainer_status(t->trainer);
     fputs("Training ", stdout);
     cli_print_text(stdout, t->net->path);
-    printf(" on %d images, on %s in %s", t->task->training_images, t->device->name,
+    printf(" on %d %s, on %s in %s", t->task->training_images, t->task->noun, t->device->name,
            dtype_name(s->type));
     if (s->first_step) printf(", after step %" PRId64, s->first_step);
     putchar('\n');
@@ -123,25 +123,35 @@ static void print_data_flag(const train_options *options)
     training_print_word(options->data);
 }
 
+static void print_next_command(const training *t, const train_options *options)
+{
+    bool flow = net_task(t->net) == TASK_FLOW;
+    const dataset_item *example = &t->task->validation->items[0];
+    fputs(flow ? "To see the flow:\n " : "To detect:\n ", stdout);
+    training_print_word(program_invocation_name);
+    fputs(flow ? " flow" : " detect", stdout);
+    training_print_word(t->net->path);
+    training_print_word(trainer_status(t->trainer)->files.best);
+    training_print_word(example->path);
+    if (flow)
+        training_print_word(example->second_path);
+    else
+        print_data_flag(options);
+    putchar('\n');
+}
+
 static void print_closing(const training *t, const train_options *options)
 {
     const train_status *s = trainer_status(t->trainer);
-    const dataset *scored = detection_task_validation_set(t->task);
+    const dataset *scored = t->task->validation;
     fputs("Done in ", stdout);
     print_duration(s->seconds);
     printf(". Scores on %d", scored->count);
     if (scored->count < scored->listed) printf(" of %d", scored->listed);
-    printf(" %s images:\n", t->data.valid ? "validation" : "training");
+    printf(" %s %s:\n", t->data.valid ? "validation" : "training", t->task->noun);
     print_result(s->files.final, &s->score);
     print_result(s->files.best, &s->best);
-    fputs("To detect:\n ", stdout);
-    training_print_word(program_invocation_name);
-    fputs(" detect", stdout);
-    training_print_word(t->net->path);
-    training_print_word(s->files.best);
-    training_print_word(scored->items[0].path);
-    print_data_flag(options);
-    putchar('\n');
+    print_next_command(t, options);
 }
 
 static void print_resume_line(const training *t, const train_options *options)
@@ -190,7 +200,7 @@ static int run(const invocation *call, error *err)
 const command train_command = {
     .name = "train",
     .operands = "CFG [WEIGHTS]",
-    .summary = "train a detector, from random weights or from WEIGHTS",
+    .summary = "train a detector or a flow network, from random weights or from WEIGHTS",
     .example = "cfg/net.cfg",
     .flags = flags,
     .options_size = sizeof(train_options),

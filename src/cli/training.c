@@ -19,8 +19,8 @@ bool training_read(training *t, const char *cfg_path, const char *data_path, con
     if (!t->net || !data_file_choose(&t->data, a, data_path, t->net->settings.data, cfg_path, err))
         return false;
     if (t->options->steps) t->net->settings.max_batches = t->options->steps;
-    t->task = detection_task_open(t->net, &t->data, rule, err);
-    if (!t->task || !rule) return t->task != NULL;
+    t->task = train_task_open(t->net, &t->data, rule, err);
+    if (!t->task || !rule || net_task(t->net) != TASK_DETECT) return t->task != NULL;
     t->names = data_file_names(&t->data, a, t->net->detector.classes, cfg_path, err);
     return t->names != NULL;
 }

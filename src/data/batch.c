@@ -148,11 +148,18 @@ static void move_boxes(sample_draft *s, const dataset_item *item, const placemen
     }
 }
 
+colour_change batch_draw_colour(random_stream *r, const net_settings *settings)
+{
+    colour_change change = {.hue = random_between(r, -settings->hue, settings->hue)};
+    change.saturation = random_scale(r, settings->saturation);
+    change.exposure = random_scale(r, settings->exposure);
+    return change;
+}
+
 static void draw_tile(sample_tile *tile, placement at[AXES], sample_draft *s, int position,
                       int index)
 {
     const image_summary *im = image_cache_summary(s->source->images, index);
-    const net_settings *settings = s->source->settings;
     draw_placements(at, s, im, position);
     *tile = (sample_tile){
         .width = im->width,
@@ -161,9 +168,7 @@ static void draw_tile(sample_tile *tile, placement at[AXES], sample_draft *s, in
         .y = axis_of(at[DOWN], im->height, s->size[DOWN]),
     };
     memcpy(tile->fill, im->mean, sizeof tile->fill);
-    tile->colour.hue = random_between(&s->random, -settings->hue, settings->hue);
-    tile->colour.saturation = random_scale(&s->random, settings->saturation);
-    tile->colour.exposure = random_scale(&s->random, settings->exposure);
+    tile->colour = batch_draw_colour(&s->random, s->source->settings);
 }
 
 /* With a row to spare at each end, as a device may round a position differently. */

@@ -1,7 +1,8 @@
-/* Drawing a detector's training batch. The host picks the images, draws a few numbers for each and
- * moves its boxes; OP_SAMPLE does the pixel work. */
+/* Drawing a training batch. The host picks the images, draws a few numbers for each and moves its
+ * boxes; OP_SAMPLE or OP_SAMPLE_PAIR does the pixel work. */
 #pragma once
 
+#include "base/random.h"
 #include "data/cache.h"
 #include "graph/op_sample.h"
 #include "layers/layer.h"
@@ -22,3 +23,9 @@ int batch_max_boxes(const batch_source *source);
  * depend on the seed, the step and the input's size alone. */
 bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
                 int64_t step, int width, int height, error *err);
+
+/* The same for a set of pairs.h: crops of the frames, at their own scale but for `resize`. */
+bool batch_draw_pairs(sample_pair *pairs, const batch_source *source, int64_t step, int width,
+                      int height, error *err);
+
+colour_change batch_draw_colour(random_stream *r, const net_settings *settings);

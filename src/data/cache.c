@@ -56,10 +56,12 @@ static image_summary summarise(const image *im)
     return summary;
 }
 
-static bool obtain(image *im, const dataset_item *item, int channels, error *err)
+static bool obtain(image *im, const dataset_item *item, const cache_request *request, error *err)
 {
     const image *contents = &item->contents;
-    if (!contents->pixels) return image_read(im, item->path, channels, err);
+    if (!contents->pixels)
+        return request->read ? request->read(im, item, err)
+                             : image_read(im, item->path, request->channels, err);
     if (!image_create(im, contents->width, contents->height, err)) return false;
     memcpy(im->pixels, contents->pixels, image_bytes(im));
     return true;
@@ -87,7 +89,7 @@ static void decode_one(void *context, size_t index, int thread)
     (void)thread;
     const decoding_round *round = context;
     decoding *job = &round->jobs[index];
-    if (obtain(&job->picture, job->item, round->request->channels, &job->err) &&
+    if (obtain(&job->picture, job->item, round->request, &job->err) &&
         reduce_to_fit(&job->picture, round->request, &job->err))
         job->summary = summarise(&job->picture);
 }

@@ -16,6 +16,8 @@ typedef struct {
     /* The shares of the device's and the host's free memory that it may fill, from 0 to 1. Open the
      * plans first. */
     float device_share, host_share;
+    /* Decodes an item that is more than one image file, on any thread. May be NULL. */
+    bool (*read)(image *im, const dataset_item *item, error *err);
 } cache_request;
 
 /* Decodes every image. Unreadable ones are dropped from `set` with a warning, unless they are more

@@ -2,13 +2,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/motion.h"
 #include "data/paths.h"
 #include "data/shapes.h"
 
 #include <string.h>
 
-enum { GENERATE_NOTHING, GENERATE_SHAPES };
-static const char *const generators[] = {"none", "shapes", NULL};
+static const char *const generator_names[] = {"none", "shapes", "motion", NULL};
+static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator};
 
 static const cfg_key keys[] = {
     CFG_TEXT(data_file, train, .help = "the list of training images"),
@@ -19,7 +20,7 @@ static const cfg_key keys[] = {
     CFG_INT(data_file, classes, CFG_RANGE(0, INT_MAX), .help = "checked against the cfg's"),
     CFG_INT(data_file, saveweights, CFG_RANGE(0, INT_MAX), .help = "steps between numbered files"),
     CFG_INT(data_file, savelast, CFG_RANGE(0, INT_MAX), .help = "steps between saves of _last"),
-    CFG_CHOICE(data_file, generate, .choices = generators,
+    CFG_CHOICE(data_file, generate, .choices = generator_names,
                .help = "a set to write, beside this file, when its lists are absent"),
     CFG_IGNORED("labels"),
     CFG_IGNORED("top"),
@@ -59,7 +60,8 @@ static bool generate(data_file *data, arena *a, error *err)
                         "a generated set needs places for its lists\n  fix: add train= and valid=");
     data->train = path_beside(a, data->train, data->section.path, err);
     data->valid = path_beside(a, data->valid, data->section.path, err);
-    return data->train && data->valid && shapes_write(data->train, data->valid, err);
+    return data->train && data->valid &&
+           generated_write(generators[data->generate], data->train, data->valid, err);
 }
 
 /* A file that is in neither place is reported by the command that needs it. */
@@ -75,7 +77,7 @@ bool data_file_read(data_file *data, arena *a, const char *path, error *err)
 {
     *data = (data_file){0};
     if (!read_keys(data, a, path, err)) return false;
-    if (data->generate != GENERATE_NOTHING && !generate(data, a, err)) return false;
+    if (generators[data->generate] && !generate(data, a, err)) return false;
     return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
            locate(&data->names, data, a, err) && locate(&data->backup, data, a, err) &&
            locate(&data->difficult, data, a, err);

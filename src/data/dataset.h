@@ -1,4 +1,4 @@
-/* A list of images with their boxes. */
+/* A list of images with their boxes, or of pairs of frames with their flow. */
 #pragma once
 
 #include "base/arena.h"
@@ -11,6 +11,7 @@ typedef struct {
     image contents;      /* of an image that is in memory and has no file */
     labelled_box *boxes; /* as written: they may overhang the image */
     int box_count;
+    const char *second_path, *flow_path; /* of an item of pairs.h */
 } dataset_item;
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Decoded images, and their files. */
 #pragma once
 
-#include "base/error.h"
+#include "base/arena.h"
 
 enum { IMAGE_PIXEL_BYTES = 4 };
 
@@ -30,6 +30,16 @@ void image_free(image *im); /* takes a zeroed image, and leaves one */
 /* Goes by the contents, not the name, and turns the picture upright. `channels` is the network's:
  * 3, or 1 for grey. Any thread may call it. */
 bool image_read(image *im, const char *path, int channels, error *err);
+
+/* Dense rows of R, G and B, of 16 bits each. */
+typedef struct {
+    uint16_t *rgb;
+    int width, height;
+} deep_image;
+
+/* From the bytes of a file, which must have that depth and three channels. */
+bool deep_image_decode(deep_image *im, arena *a, const void *bytes, size_t size, const char *path,
+                       error *err);
 
 /* Averages squares of `factor` pixels a side, as nearly as the size allows. */
 bool image_reduce(image *smaller, const image *im, int factor, error *err);

@@ -48,6 +48,8 @@ static int encoded_is_over(void *context)
     return file->used == file->size;
 }
 
+static const stbi_io_callbacks reader = {encoded_read, encoded_skip, encoded_is_over};
+
 static bool has_signature(const encoded_file *file, size_t at, const char *signature)
 {
     size_t length = strlen(signature);
@@ -144,12 +146,15 @@ static bool is_dim(const image *im)
     return true;
 }
 
+static bool check_length(const encoded_file *file, const char *path, error *err)
+{
+    return file->size <= INT_MAX ||
+           error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down", path);
+}
+
 static bool decode(image *im, encoded_file *file, const char *path, int channels, error *err)
 {
-    static const stbi_io_callbacks reader = {encoded_read, encoded_skip, encoded_is_over};
-    if (file->size > INT_MAX)
-        return error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down",
-                         path);
+    if (!check_length(file, path, err)) return false;
     bool deep = stbi_is_16_bit_from_memory(file->bytes, (int)file->size);
     if (deep && has_signature(file, 0, "P")) /* stb scrambles these */
         return error_set(err, "%s: is a 16-bit PNM image\n  fix: convert it to PNG", path);
@@ -181,4 +186,33 @@ bool image_read(image *im, const char *path, int channels, error *err)
     if (!decoded) image_free(im);
     arena_free(&memory);
     return decoded;
+}
+
+static bool keep_deep(deep_image *im, arena *a, const uint16_t *decoded, error *err)
+{
+    size_t count = 3 * (size_t)im->width * (size_t)im->height;
+    im->rgb = ARENA_NEW(a, uint16_t, count, err);
+    return im->rgb && memcpy(im->rgb, decoded, count * sizeof *decoded);
+}
+
+bool deep_image_decode(deep_image *im, arena *a, const void *bytes, size_t size, const char *path,
+                       error *err)
+{
+    encoded_file file = {bytes, .size = size};
+    if (!check_length(&file, path, err)) return false;
+    int channels = 0;
+    uint16_t *decoded =
+        stbi_load_16_from_callbacks(&reader, &file, &im->width, &im->height, &channels, 3);
+    bool kept = false;
+    if (!decoded || file.ran_out)
+        explain_failure(&file, path, err);
+    else if (channels != 3 || !stbi_is_16_bit_from_memory(bytes, (int)size))
+        error_set(err,
+                  "%s: does not have three channels of 16 bits\n  fix: give the file with the "
+                  "numbers, not a picture of them",
+                  path);
+    else
+        kept = keep_deep(im, a, decoded, err);
+    stbi_image_free(decoded);
+    return kept;
 }

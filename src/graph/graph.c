@@ -182,9 +182,14 @@ tensor graph_add(graph *g, op o)
     return graph_append(g, &g->pass, o);
 }
 
-/* All heads share one truth: boxes, or a probability for each class. */
+/* All heads share one truth: boxes, a probability for each class, or a pair's flow. */
 static tensor truth_for(graph *g, const op *loss)
 {
+    if (loss->kind == OP_FLOW_LOSS) {
+        if (!tensor_exists(g->truth))
+            g->truth = graph_records(g, HOME_FEED, 1, sizeof(sample_pair));
+        return g->truth;
+    }
     bool classes = loss->kind != OP_YOLO_LOSS && loss->kind != OP_GRID_LOSS;
     if (!tensor_exists(g->truth)) {
         g->truth = classes
@@ -202,12 +207,20 @@ static tensor truth_for(graph *g, const op *loss)
 
 tensor graph_add_head(graph *g, op outputs, op loss)
 {
-    graph_head head = {.layer = g->layer, .outputs = outputs};
+    graph_head head = {.layer = g->layer, .loss = loss.kind, .outputs = outputs};
+    bool flow = loss.kind == OP_FLOW_LOSS;
+    if (!g->failed && g->head_count > 0 && flow != (g->heads[0].loss == OP_FLOW_LOSS)) {
+        error_set(g->err,
+                  "is for another task than the head before it\n  fix: keep one kind of head");
+        g->failed = true;
+    }
     graph_add(g, outputs);
     if (g->training) {
         if (!tensor_exists(loss.in)) loss.in = outputs.in;
-        loss.out = head.gradient = graph_map(g, loss.in.h, loss.in.w, loss.in.c);
-        loss.report = head.report = graph_records(g, HOME_RESULT, 1, sizeof(loss_report));
+        tensor in = loss.in;
+        loss.out = head.gradient = graph_tensor(g, HOME_WORKSPACE, in.type, in.n, in.h, in.w, in.c);
+        loss.report = head.report =
+            graph_records(g, HOME_RESULT, flow ? FLOW_PARTS : 1, sizeof(loss_report));
         loss.truth = truth_for(g, &loss);
         graph_add(g, loss);
     }

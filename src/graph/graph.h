@@ -41,6 +41,7 @@ typedef struct {
 /* An output layer. */
 typedef struct {
     int layer;
+    op_kind loss;    /* which says what task it serves */
     op outputs;      /* the op that gives the layer's outputs */
     tensor gradient; /* that its loss sends to outputs.in, in training */
     tensor report;   /* its loss_report records, in training */

@@ -151,8 +151,18 @@ typedef enum {
     /* As OP_YOLO_LOSS, for the one pixel of YOLOv1's head. */
     OP_GRID_LOSS,
 
+    /* out = the gradient of flow.weight * an image's mean distance between the flow `in` and the
+     * truth of its sample_pair in `truth`. A pixel adds 0 if its truth is unknown or flow.max_flow
+     * long. That loss is the total `sum` of the image's report.w loss_report records. `in` and
+     * `out` may be fp32. */
+    OP_FLOW_LOSS,
+    /* `report` gets flow_report records for each image, from `in` and `truth` as above. */
+    OP_FLOW_ERROR,
+
     /* out = network inputs, made from the sample records in `table`. `out` may be narrow. */
     OP_SAMPLE,
+    /* out = the colours of two frames side by side, from the sample_pair records in `table`. */
+    OP_SAMPLE_PAIR,
     /* out = `in`, which is a record of floats for each image, in Darknet's order [c][h][w]. `out`
      * may be narrow. */
     OP_FROM_PLANAR,
@@ -286,6 +296,20 @@ typedef struct {
     float squares_share; /* of the reported loss that is the squared error of p instead */
 } softmax_settings;
 
+typedef struct {
+    flow_distance_kind distance;
+    float weight, max_flow;
+} flow_settings;
+
+/* Sums over the known pixels of a part of an image. */
+typedef struct {
+    float miss;   /* end-point error; NaN if the flow is not finite at any pixel, known or not */
+    float motion; /* the length of the truth */
+    float pixels;
+} flow_report;
+
+enum { FLOW_PARTS = 32 }; /* of an image, so that a few large ones still fill a GPU */
+
 /* One head's loss on one image. The head's cost on a group of images, as Darknet prints it, is the
  * total of `sum`, plus the total of `mean_sum` divided by that of `count`. */
 typedef struct {
@@ -330,6 +354,7 @@ typedef struct {
         yolo_settings yolo;
         decode_settings decode;
         suppress_settings suppress;
+        flow_settings flow;
         optimizer update;
         float gradient_limit;
     };

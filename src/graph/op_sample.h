@@ -1,7 +1,8 @@
-/* The records that OP_SAMPLE reads: how one network input is made from decoded images. */
+/* The records that OP_SAMPLE and OP_SAMPLE_PAIR read: how one network input is made from decoded
+ * images. */
 #pragma once
 
-#include "base/common.h"
+#include "math/flow.h"
 
 /* Output position p reads the source at (p - first) * step + start, between its two nearest pixels,
  * if first <= p < end. Elsewhere it gets the fill colour. */
@@ -31,3 +32,12 @@ typedef struct {
     int cut_x, cut_y;
     sample_tile tiles[SAMPLE_TILES];
 } sample;
+
+enum { PAIR_CHANNELS = 6 };
+
+/* Two frames of one size, with the same axes. Outside those, a frame repeats its edge in place of
+ * the fill colour, and the flow is unknown. */
+typedef struct {
+    sample_tile frames[2];
+    const flow_vector *truth; /* on the device: one for each pixel of the first frame */
+} sample_pair;

@@ -18,6 +18,7 @@
     ROW(dropout)                                                                                   \
     ROW(empty)                                                                                     \
     ROW(end)                                                                                       \
+    ROW(flow)                                                                                      \
     ROW(gaussian_yolo)                                                                             \
     ROW(implicit)                                                                                  \
     ROW(local)                                                                                     \

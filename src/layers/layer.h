@@ -6,7 +6,7 @@
 #include "graph/graph.h"
 #include "layers/net_section.h"
 
-/* What a detection head tells the data loader and the scorer. The last head's counts. */
+/* What a head tells the data loader and the scorer. The last head's counts. */
 typedef struct {
     int classes;   /* 0 if the network is no detector */
     int max_boxes; /* 0 unless the cfg sets `max` */

@@ -104,13 +104,23 @@ static bool parse(net *n, error *err)
     return true;
 }
 
+/* Builds `g`, which has only its memory and its error so far. Returns each layer's output. */
+static const tensor *build_for_one_image(graph *g, detector_traits *detector, const net *n,
+                                         int width, int height)
+{
+    g->type = DTYPE_F32;
+    g->images = g->norm_groups = 1;
+    tensor *outputs = graph_alloc(g, (size_t)n->layer_count, sizeof *outputs);
+    g->image = graph_map(g, height, width, n->settings.channels);
+    return net_build_layers(outputs, detector, g, n) ? outputs : NULL;
+}
+
 static bool work_out_shapes(net *n, error *err)
 {
-    const net_settings *s = &n->settings;
-    graph g = {.memory = &n->memory, .err = err, .type = DTYPE_F32, .images = 1, .norm_groups = 1};
-    tensor *outputs = graph_alloc(&g, (size_t)n->layer_count, sizeof *outputs);
-    g.image = graph_map(&g, s->height, s->width, s->channels);
-    if (!net_build_layers(outputs, &n->detector, &g, n)) return false;
+    graph g = {.memory = &n->memory, .err = err};
+    const tensor *outputs =
+        build_for_one_image(&g, &n->detector, n, n->settings.width, n->settings.height);
+    if (!outputs) return false;
     for (int i = 0; i < n->layer_count; i++) n->layers[i].shape = outputs[i];
     n->heads = g.heads;
     n->head_count = g.head_count;
@@ -128,6 +138,22 @@ net *net_open(const char *cfg_path, error *err)
     if (n->path && parse(n, err) && work_out_shapes(n, err)) return n;
     net_close(n);
     return NULL;
+}
+
+task_kind net_task(const net *n)
+{
+    if (n->detector.classes > 0) return TASK_DETECT;
+    if (n->head_count == 0) return TASK_NONE;
+    return n->heads[0].loss == OP_FLOW_LOSS ? TASK_FLOW : TASK_CLASSIFY;
+}
+
+bool net_check_size(const net *n, int width, int height, error *err)
+{
+    arena scratch = {0};
+    graph g = {.memory = &scratch, .err = err};
+    bool fits = build_for_one_image(&g, &(detector_traits){0}, n, width, height) != NULL;
+    arena_free(&scratch);
+    return fits;
 }
 
 void net_close(net *n)

@@ -42,6 +42,14 @@ typedef struct {
 /* Reads and checks a cfg. This needs no device. */
 net *net_open(const char *cfg_path, error *err);
 
+typedef enum { TASK_NONE, TASK_DETECT, TASK_CLASSIFY, TASK_FLOW } task_kind;
+
+/* What the network's heads are for. */
+task_kind net_task(const net *n);
+
+/* Whether the layers fit together on an input of another size than the cfg's. */
+bool net_check_size(const net *n, int width, int height, error *err);
+
 /* Close its plans first, and its device after. Takes NULL. */
 void net_close(net *n);
 

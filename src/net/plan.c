@@ -44,6 +44,9 @@ static void build_input(plan *p)
     if (p->request.planar_input) {
         p->ports.input = planar_records(g, HOME_FEED, g->image);
         graph_add(g, (op){OP_FROM_PLANAR, .out = g->image, .in = p->ports.input});
+    } else if (net_task(p->net) == TASK_FLOW) {
+        p->ports.input = g->truth = graph_records(g, HOME_FEED, 1, sizeof(sample_pair));
+        graph_add(g, (op){OP_SAMPLE_PAIR, .out = g->image, .table = p->ports.input});
     } else {
         p->ports.input = graph_records(g, HOME_FEED, 1, sizeof(sample));
         graph_add(g, (op){OP_SAMPLE, .out = g->image, .table = p->ports.input});
@@ -80,7 +83,7 @@ static bool build_forward(plan *p, error *err)
     if (g->training && g->head_count == 0)
         return error_set(err,
                          "%s: has no head, so there is no loss to train with\n"
-                         "  fix: end it with [yolo] or [softmax]",
+                         "  fix: end it with [yolo], [softmax] or [flow]",
                          n->path);
     build_taps(p, outputs);
     p->ports.truth = g->truth;
@@ -338,10 +341,10 @@ const void *plan_result(const plan *p, tensor result)
     return p->results[(p->collected - 1) % RESULT_COPIES] + graph_site(&p->graph, result)->offset;
 }
 
-static double group_cost(const loss_report *reports, int images)
+static double group_cost(const loss_report *reports, size_t records)
 {
     double sum = 0, mean_sum = 0, count = 0;
-    for (int i = 0; i < images; i++) {
+    for (size_t i = 0; i < records; i++) {
         sum += reports[i].sum;
         mean_sum += reports[i].mean_sum;
         count += reports[i].count;
@@ -354,11 +357,13 @@ double plan_loss(const plan *p)
     int batch = p->request.batch, group = batch / p->request.subdivisions;
     double total = 0;
     for (int head = 0; head < p->ports.head_count; head++) {
-        const loss_report *reports = plan_result(p, p->ports.heads[head].report);
+        tensor report = p->ports.heads[head].report;
+        const loss_report *reports = plan_result(p, report);
+        size_t each = (size_t)report.w;
         for (int first = 0; first < batch; first += group)
-            total += group_cost(reports + first, group);
+            total += group_cost(reports + each * first, each * group);
     }
-    return total / p->ports.head_count / batch;
+    return total / (net_task(p->net) == TASK_FLOW ? 1 : p->ports.head_count) / batch;
 }
 
 void *plan_address(const plan *p, tensor kept)

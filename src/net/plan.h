@@ -32,7 +32,7 @@ typedef struct plan plan;
 
 /* The standard feeds and results. Those of each image have `batch` rows on the host. */
 typedef struct {
-    tensor input; /* for each image, a sample or [c][h][w] floats */
+    tensor input; /* for each image, a sample, a sample_pair for flow, or [c][h][w] floats */
     tensor truth; /* for each image, max_boxes labelled_box records, or a float for each class, in
                    * rows of truth.stride */
     tensor *taps; /* for each image, [c][h][w] floats */
@@ -58,7 +58,7 @@ bool plan_submit(plan *p, error *err);
 bool plan_collect(plan *p, error *err);
 const void *plan_result(const plan *p, tensor result);
 
-/* The collected training step's loss, as Darknet prints it. */
+/* The collected training step's loss, as Darknet prints it. Flow heads' losses are added up. */
 double plan_loss(const plan *p);
 
 /* Where a HOME_PLAN tensor is on the device, for results too large to fetch whole every time. */

@@ -7,6 +7,7 @@
 #include "portable/cost.h"
 #include "portable/crop.h"
 #include "portable/dropblock.h"
+#include "portable/flow.h"
 #include "portable/grid_loss.h"
 #include "portable/move.h"
 #include "portable/multiply.h"
@@ -40,6 +41,9 @@
     ROW(OP_SOFTMAX, work_by_runs, softmax_item)                                                    \
     ROW(OP_SOFTMAX_GRAD, work_by_runs, softmax_grad_item)                                          \
     ROW(OP_SOFTMAX_LOSS, work_by_images, softmax_loss_item)                                        \
+    ROW(OP_FLOW_LOSS, work_by_bands, flow_loss_item)                                               \
+    ROW(OP_FLOW_ERROR, work_by_bands, flow_error_item)                                             \
+    ROW(OP_SAMPLE_PAIR, work_by_packs, sample_pair_item)                                           \
     ROW(OP_FROM_PLANAR, work_by_packs, from_planar_item)                                           \
     ROW(OP_TO_PLANAR, work_by_input_packs, to_planar_item)                                         \
     ROW(OP_CONVERT, work_by_packs, convert_item)                                                   \

@@ -2,8 +2,8 @@
 
 #include "data/fit.h"
 #include "data/stage.h"
-#include "net/devices.h"
 #include "net/plan.h"
+#include "tasks/model.h"
 
 #include <stdlib.h>
 
@@ -174,15 +174,8 @@ static const suppress_report *run_plan(detector *d, const image *images, int cou
 
 static bool widen(detector *d, error *err)
 {
-    if (d->request.type != DTYPE_F16)
-        return error_set(err,
-                         "%s: the network's outputs are not finite in %s, so it gives no boxes\n"
-                         "  fix: check that the weights belong to this cfg, and that their "
-                         "training did not diverge",
-                         d->net->path, dtype_name(d->request.type));
-    error_warn(err, "%s: the network overflows fp16, so it runs in fp32 from here on",
-               d->net->path);
-    return open_plan(d, DTYPE_F32, err);
+    dtype type = d->request.type;
+    return model_widen(&type, d->net, "boxes", err) && open_plan(d, type, err);
 }
 
 static bool fetch_lists(detector *d, detection_list *found, const suppress_report *reports,

@@ -13,9 +13,21 @@ typedef struct {
  * other files before the slow steps. */
 bool model_open_detector(model *m, const char *cfg_path, error *err);
 
+/* The same for a network that ends in [flow]. */
+bool model_open_flow(model *m, const char *cfg_path, error *err);
+
 /* The names are those of net/devices.h. */
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,
                 error *err);
 
 /* Takes a model that is zeroed, or that failed part of the way. */
 void model_close(model *m);
+
+/* For a network whose outputs are not finite in `type`. Warns and changes fp16 to fp32, or else
+ * fails, saying that it gives no `answer`. */
+bool model_widen(dtype *type, const net *n, const char *answer, error *err);
+
+/* Cuts `images` of this size into equal batches, large enough to fill a GPU or small enough for a
+ * CPU's cache. */
+enum { MODEL_MOST_IMAGES = 128 };
+int model_choose_batch(const net *n, int width, int height, int images);

@@ -1,8 +1,7 @@
 #include "tasks/score.h"
 
 #include "data/cache.h"
-
-enum { MOST_IMAGES = 128 }; /* in a batch */
+#include "tasks/model.h"
 
 static const detect_limits SCORING_LIMITS = {.threshold = 0.005f, .overlap = DETECT_OVERLAP};
 
@@ -18,18 +17,10 @@ struct scorer {
     ranking *ranking;
 };
 
-/* Equal batches, large enough to fill a GPU or small enough for a CPU's cache. */
-static int choose_batch(const net *n, int images)
-{
-    int64_t pixels = n->device->is_gpu ? 6 << 20 : 1 << 18;
-    int64_t most = pixels / ((int64_t)n->settings.width * n->settings.height);
-    int batches = DIVIDE_UP(images, (int)MIN(MAX(most, 1), MOST_IMAGES));
-    return DIVIDE_UP(images, batches);
-}
-
 static bool open_detector(scorer *s, net *n, dtype type, error *err)
 {
-    for (s->batch = choose_batch(n, MAX(s->set->count, 1));; s->batch /= 2) {
+    s->batch = model_choose_batch(n, n->settings.width, n->settings.height, MAX(s->set->count, 1));
+    for (;; s->batch /= 2) {
         detector_request request = {type, s->batch, n->settings.letter_box,
                                     .darknet_order = s->darknet_order};
         s->detector = detector_open(n, &request, err);
@@ -85,12 +76,12 @@ void scorer_close(scorer *s)
 
 bool scorer_visit(scorer *s, detect_limits limits, scorer_visitor *visit, void *context, error *err)
 {
-    int indices[MOST_IMAGES];
-    image on_device[MOST_IMAGES];
-    detection_list found[MOST_IMAGES];
+    int indices[MODEL_MOST_IMAGES];
+    image on_device[MODEL_MOST_IMAGES];
+    detection_list found[MODEL_MOST_IMAGES];
     for (int first = 0; first < s->set->count; first += s->batch) {
         int count = MIN(s->batch, s->set->count - first);
-        for (int i = 0; i < MOST_IMAGES; i++) indices[i] = first + i;
+        for (int i = 0; i < MODEL_MOST_IMAGES; i++) indices[i] = first + i;
         if (!image_cache_fetch(s->images, on_device, indices, count, err) ||
             !detector_run(s->detector, found, on_device, count, limits, err))
             return false;

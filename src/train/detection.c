@@ -17,25 +17,13 @@ static bool check_settings(const net *n, error *err)
 {
     const net_settings *s = &n->settings;
     const cfg_section *section = &n->cfg.sections[0];
-    if (n->detector.classes == 0)
-        return error_set(err,
-                         "%s: has no [yolo] layer, and only detectors can be trained\n"
-                         "  fix: use a detector's cfg",
-                         n->path);
-    const struct {
-        const char *key;
-        bool set;
-    } unsupported[] = {
+    const unsupported_key keys[] = {
 
         {"mixup", s->mixup && !s->mosaic}, /* in Darknet too, mosaic overrides it */
         {"blur", s->blur != 0},
         {"gaussian_noise", s->gaussian_noise != 0},
     };
-    for (int i = 0; i < COUNT_OF(unsupported); i++)
-        if (unsupported[i].set)
-            return cfg_fail(err, section, unsupported[i].key,
-                            "%s is not supported in training\n  fix: delete this line",
-                            unsupported[i].key);
+    if (!train_refuse_keys(n, keys, COUNT_OF(keys), err)) return false;
     if (s->angle != 0 || s->cutmix) {
         const char *key = s->cutmix ? "cutmix" : "angle";
         error_warn(err, "%s:%d: %s has no effect on a detector, here or in Darknet", n->path,
@@ -59,28 +47,19 @@ static bool read_sets(detection_task *t, const data_file *data, bool scored, err
     return list && dataset_read(&t->validation, &t->memory, list, data_path, classes, err);
 }
 
-/* Validation images are needed far less often, so they take a share of what the others leave. */
 static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
 {
     enum { ROOM_TO_ZOOM = 2 };
     detection_task *t = (detection_task *)task;
     cache_request keep = {.channels = t->net->settings.channels,
                           .min_width = ROOM_TO_ZOOM * largest.width,
-                          .min_height = ROOM_TO_ZOOM * largest.height,
-                          .device_share = 0.6f,
-                          .host_share = 0.5f};
-    t->source.images = image_cache_open(t->net->device, &t->training, &keep, err);
+                          .min_height = ROOM_TO_ZOOM * largest.height};
+    t->source.images = train_cache_images(t->net, &t->training, keep, err);
     if (!t->source.images) return false;
-    cache_census kept = image_cache_census(t->source.images);
-    if (kept.on_device < t->training.count)
-        error_warn(err,
-                   "%s: %d images do not fit on the device, which may slow training; "
-                   "%d of them are decoded for every use",
-                   t->training.path, kept.on_host + kept.streamed, kept.streamed);
     if (t->validation.count) {
         scorer_request scoring = {.type = scoring_type,
-                                  .device_share = 0.3f,
-                                  .host_share = 0.3f,
+                                  .device_share = VALIDATION_SHARE,
+                                  .host_share = VALIDATION_SHARE,
                                   .darknet_order = t->rule.counts_in_order};
         t->scorer = scorer_open(t->net, &t->validation, &scoring, err);
         if (!t->scorer) return false;
@@ -131,7 +110,12 @@ train_task *detection_task_open(net *n, const data_file *data, const score_rule 
     detection_task *t = check_settings(n, err) ? ARENA_NEW(&memory, detection_task, 1, err) : NULL;
     if (!t) return NULL;
     *t = (detection_task){
-        .task = {.load = load, .feed = feed, .validate = validate, .close = close_task},
+        .task = {.noun = "images",
+                 .validation = &t->validation,
+                 .load = load,
+                 .feed = feed,
+                 .validate = validate,
+                 .close = close_task},
         .memory = memory,
         .net = n,
         .source = {.set = &t->training, .settings = &n->settings, .detector = &n->detector},
@@ -145,9 +129,4 @@ train_task *detection_task_open(net *n, const data_file *data, const score_rule 
     t->task.random = n->detector.random;
     t->task.max_boxes = batch_max_boxes(&t->source);
     return &t->task;
-}
-
-const dataset *detection_task_validation_set(const train_task *task)
-{
-    return &((const detection_task *)task)->validation;
 }

@@ -1,18 +1,21 @@
 /* What the training loop needs from a task: its samples and its score. */
 #pragma once
 
+#include "data/cache.h"
+#include "data/data_file.h"
 #include "net/plan.h"
+#include "tasks/precision.h"
 #include "train/schedule.h"
 
 enum { TRAIN_METRICS = 2 };
 
-/* The first metric decides which weights are best, and higher is better. Unused ones have no name.
- */
+/* The first metric decides which weights are best. Unused ones have no name. */
 typedef struct {
     struct {
         const char *name;
         double value;
     } metrics[TRAIN_METRICS];
+    bool lower_is_better;
     int64_t step; /* of the weights; the trainer sets it */
 } train_score;
 
@@ -21,11 +24,19 @@ static inline bool train_score_exists(const train_score *s)
     return s->metrics[0].name != NULL;
 }
 
+static inline bool train_score_matches(const train_score *s, const train_score *best)
+{
+    double lead = s->metrics[0].value - best->metrics[0].value;
+    return !train_score_exists(best) || (s->lower_is_better ? lead <= 0 : lead >= 0);
+}
+
 typedef struct train_task train_task;
 
 struct train_task {
-    float random;  /* for schedule_input_size() */
-    int max_boxes; /* for plan_request */
+    const char *noun;          /* for its samples, in the plural */
+    const dataset *validation; /* those that are scored */
+    float random;              /* for schedule_input_size() */
+    int max_boxes;             /* for plan_request */
 
     /* load() sets these, to the numbers that it could read. */
     int training_images;
@@ -40,3 +51,22 @@ struct train_task {
     bool (*validate)(train_task *task, train_score *result, error *err);
     void (*close)(train_task *task);
 };
+
+/* Opens the task that the cfg's heads are for. This checks the cfg's settings and reads the lists
+ * and labels, which needs no device. A detector is scored by `rule`, or not at all if that is NULL.
+ * Close the task before the net. */
+train_task *train_task_open(net *n, const data_file *data, const score_rule *rule, error *err);
+
+/* The rest is for the tasks themselves. */
+typedef struct {
+    const char *name;
+    bool set;
+} unsupported_key;
+
+/* Fails at the first of these keys of [net] that is set. */
+bool train_refuse_keys(const net *n, const unsupported_key *keys, int count, error *err);
+
+/* Caches a training set, with a warning if the device cannot hold it. This sets the shares.
+ * Validation images are needed far less often, so they take a share of what it leaves. */
+image_cache *train_cache_images(const net *n, dataset *set, cache_request request, error *err);
+#define VALIDATION_SHARE 0.3f

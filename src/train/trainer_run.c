@@ -104,7 +104,7 @@ static bool validate(trainer *t, save_paths *due, error *err)
         !finish_earlier_save(t, err))
         return false;
     s->score.step = s->step;
-    if (!train_score_exists(&s->best) || s->score.metrics[0].value >= s->best.metrics[0].value) {
+    if (train_score_matches(&s->score, &s->best)) {
         s->best = s->score;
         due->items[due->count++] = s->files.best;
     }

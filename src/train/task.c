@@ -1,0 +1,42 @@
+/* Which task a cfg is for, and what the tasks share. */
+#include "train/detection.h"
+#include "train/flow.h"
+
+train_task *train_task_open(net *n, const data_file *data, const score_rule *rule, error *err)
+{
+    switch (net_task(n)) {
+    case TASK_DETECT: return detection_task_open(n, data, rule, err);
+    case TASK_FLOW: return flow_task_open(n, data, err);
+    default:
+        error_set(err,
+                  "%s: has no [yolo] or [flow] layer, and only such networks can be trained\n"
+                  "  fix: use the cfg of a detector or of a flow network",
+                  n->path);
+        return NULL;
+    }
+}
+
+bool train_refuse_keys(const net *n, const unsupported_key *keys, int count, error *err)
+{
+    for (int i = 0; i < count; i++)
+        if (keys[i].set)
+            return cfg_fail(err, &n->cfg.sections[0], keys[i].name,
+                            "%s is not supported in training\n  fix: delete this line",
+                            keys[i].name);
+    return true;
+}
+
+image_cache *train_cache_images(const net *n, dataset *set, cache_request request, error *err)
+{
+    request.device_share = 0.6f;
+    request.host_share = 0.5f;
+    image_cache *images = image_cache_open(n->device, set, &request, err);
+    if (!images) return NULL;
+    cache_census kept = image_cache_census(images);
+    if (kept.on_device < set->count)
+        error_warn(err,
+                   "%s: %d images do not fit on the device, which may slow training; "
+                   "%d of them are decoded for every use",
+                   set->path, kept.on_host + kept.streamed, kept.streamed);
+    return images;
+}
