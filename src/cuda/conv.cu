@@ -35,6 +35,11 @@ bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv)
     return uses_first_layer_kernel(card, conv);
 }
 
+bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad)
+{
+    return queued_for_hopper(q, data_grad);
+}
+
 void gpu_conv(gpu_queue *q, const op &o)
 {
     if (uses_first_layer_kernel(q->card, o))

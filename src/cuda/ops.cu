@@ -3,6 +3,7 @@
 
 static void data_grad(gpu_queue *q, const op &o)
 {
+    if (tensor_exists(o.terms) && gpu_conv_with_sums(q, o)) return;
     gpu_conv(q, op_without_sums(&o));
     if (tensor_exists(o.terms)) gpu_norm_sums(q, op_sums_of(&o));
 }

@@ -11,6 +11,7 @@ void gpu_conv(gpu_queue *q, const op &o);
 bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv);
 
 /* Each returns false, having queued nothing, if the op is not for it. */
+bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad);
 bool gpu_conv_sm90(gpu_queue *q, const op &o);
 bool gpu_conv_sm90_weight_grad(gpu_queue *q, const op &o);
 

@@ -47,6 +47,16 @@ static int last_hazard(const op *ops, int index, int known_done)
     return -1;
 }
 
+static bool weights_are_settled(const op *ops, int index)
+{
+    const tensor &weights = ops[index].weights;
+    for (int i = 0; i < index && tensor_exists(weights); i++)
+        for (int role = 0; role < OP_ROLES; role++)
+            if (tensors_overlap(ops[i].tensors[role], weights) && op_writes(&ops[i], role))
+                return false;
+    return true;
+}
+
 struct recorder {
     gpu_queue queue;
     cudaStream_t streams[BRANCHES];
@@ -61,6 +71,7 @@ static void record_op(recorder *r, const op *ops, int index, int branch)
     const op &o = ops[index];
     q->stream = r->streams[branch];
     q->joined = r->joined[branch];
+    q->settled_weights = weights_are_settled(ops, index) ? o.weights.data : nullptr;
     q->scratch = static_cast<char *>(o.scratch.data);
     q->scratch_used = 0;
     if (q->trace) q->trace->op = index;

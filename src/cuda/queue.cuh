@@ -27,6 +27,7 @@ struct gpu_queue {
     bool joined;        /* the next kernel also waits for another stream */
     cudaError_t status; /* the first failure */
     const char *failed_kernel;
+    const void *settled_weights; /* no earlier kernel writes them, so they may be read early */
     char *scratch;
     size_t scratch_used;
     struct gpu_trace *trace; /* set while profiling */

@@ -3,27 +3,53 @@
 
 #include "cuda/sm90/conv_tiles.cuh"
 
+/* Fills a ring whose slots take several copies each. */
+struct ring_filler {
+    ring_cursor slot;
+    int copies = 0;
+
+    /* Returns where the next copy goes. */
+    __device__ uint32_t open(const ring &r, int slot_copies, uint32_t copy_bytes) const
+    {
+        if (copies == 0) {
+            slot.await_emptied(r);
+            barrier_expect(slot.filled(r), slot_copies * copy_bytes);
+        }
+        return slot.data(r) + copies * copy_bytes;
+    }
+    __device__ void close(const ring &r, int slot_copies)
+    {
+        bool full = ++copies == slot_copies;
+        copies = full ? 0 : copies;
+        slot.advance(r, full);
+    }
+};
+
 /* One thread. */
 __device__ __forceinline__ void load_pixels(const conv_job &job)
 {
     const ring &r = job.pixel_ring;
-    ring_cursor slot;
-    for (tile_cursor at(job); at.valid(job); at.advance(job)) {
+    bool first = true;
+    ring_filler filler;
+    for (tile_cursor at; at.valid(job); at.advance(job)) {
+        conv_phase_taps taps = job.phase[at.phase];
+        if (taps.fetches == 0) continue;
         place origin = tile_place(job, at.tile, 0);
         origin.x = job.x.first + origin.x * job.x.step;
         origin.y = job.y.first + origin.y * job.y.step;
-        for (origin.c = 0; origin.c < job.depth; origin.c += job.chunk)
-            for (int t = job.phase[at.phase].first; t < job.phase[at.phase].end; t++) {
+        for (origin.c = 0; origin.c < job.chunks * job.chunk; origin.c += job.chunk)
+            for (int t = taps.first; t < taps.end; t = job.taps[t].fetch_end) {
                 conv_tap tap = job.taps[t];
-                if (!tap.opens_fetch) continue;
-                slot.await_emptied(r);
-                barrier_expect(slot.filled(r), job.fetch_bytes);
                 place corner = {origin.c, origin.x + tap.dx, origin.y + tap.dy, origin.n};
+                uint32_t to = filler.open(r, job.slot_fetches, job.fetch_bytes);
+                uint32_t barrier = filler.slot.filled(r);
+                if (first) await_previous_kernel();
+                first = false;
                 if (job.tiling.patches)
-                    box_load(slot.data(r), job.source, corner, slot.filled(r));
+                    box_load(to, job.source, corner, barrier);
                 else
-                    run_load(slot.data(r), job.source, origin, tap.dx, tap.dy, slot.filled(r));
-                slot.advance(r);
+                    run_load(to, job.source, origin, tap.dx, tap.dy, barrier);
+                filler.close(r, job.slot_fetches);
             }
     }
 }
@@ -33,23 +59,24 @@ template <bool GRADIENT>
 __device__ __forceinline__ void load_weights(const conv_job &job)
 {
     const ring &r = job.weight_ring;
-    int first_channel = block_first_channel(job), bands = job_tile_bands(job);
-    ring_cursor slot;
-    for (tile_cursor at(job); at.valid(job); at.advance(job)) {
-        if (job.resident_weights && slot.lap) return;
-        for (int depth = 0; depth < job.depth; depth += job.chunk)
-            for (int t = job.phase[at.phase].first; t < job.phase[at.phase].end; t++) {
-                slot.await_emptied(r);
-                barrier_expect(slot.filled(r), r.slot_bytes);
+    int first_channel = block_first_channel(job), bands = job.tiling.bands();
+    ring_filler filler;
+    if (!job.settled_weights) await_previous_kernel();
+    for (tile_cursor at; at.valid(job) && !(job.resident_weights && filler.slot.lap);
+         at.advance(job)) {
+        conv_phase_taps taps = job.phase[at.phase];
+        for (int chunk = 0; chunk < job.chunks; chunk++)
+            for (int t = taps.first; t < taps.end; t++) {
+                int depth = chunk * job.chunk, tap = job.taps[t].weights;
+                uint32_t to = filler.open(r, job.tiling.burst, job.weight_step_bytes);
 #pragma unroll 1
                 for (int band = 0; band < bands; band++) {
                     int channel = first_channel + band * WGMMA_ROWS;
-                    place corner = {GRADIENT ? depth : channel, GRADIENT ? channel : depth,
-                                    job.taps[t].weights, 0};
-                    box_load(slot.data(r) + band * job.band_bytes, job.weights, corner,
-                             slot.filled(r));
+                    place corner = {GRADIENT ? depth : channel, GRADIENT ? channel : depth, tap, 0};
+                    box_load(to + band * job.band_bytes, job.weights, corner,
+                             filler.slot.filled(r));
                 }
-                slot.advance(r);
+                filler.close(r, job.tiling.burst);
             }
     }
 }
@@ -57,10 +84,10 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
 /* The slabs of one consumer's results, in the order in which it makes them. */
 struct slab_cursor {
     tile_cursor at;
-    int band = 0, pixel = 0;
+    int pixel = 0;
     ring_cursor slot;
 
-    __device__ slab_cursor(const conv_job &job, int consumer) : at(job)
+    __device__ slab_cursor(const conv_job &job, int consumer)
     {
         if (!job.tiling.abreast && consumer) at.advance(job);
     }
@@ -73,8 +100,6 @@ struct slab_cursor {
         slot.advance(r);
         if ((pixel += SLAB_PIXELS) < job.tiling.pixels) return;
         pixel = 0;
-        if (++band < job.tiling.bands) return;
-        band = 0;
         at.advance(job);
         if (!job.tiling.abreast) at.advance(job);
     }
@@ -86,60 +111,67 @@ __host__ __device__ inline bool results_are_runs(const conv_job &job)
     return !job.tiling.patches && job.phases > 1;
 }
 
-/* Calls copy(place in the result's map, address) for each copy that a slab takes. */
-template <class Copy>
-__device__ __forceinline__ void for_slab_copies(const conv_job &job, const ring &r,
-                                                const slab_cursor &slab, int first_channel,
-                                                Copy copy)
+/* Which of the job's result maps a slab uses, and its place there. */
+struct slab_target {
+    int map;
+    place at;
+};
+
+__device__ __forceinline__ slab_target target_of(const conv_job &job, const slab_cursor &slab,
+                                                 int first_channel)
 {
-#pragma unroll 1
-    for (int pixel = 0; pixel < slab.pixels(job); pixel += job.store_pixels) {
-        place at;
-        if (job.tiling.patches || job.phases > 1) {
-            at = tile_place(job, slab.at.tile, slab.pixel + pixel);
-        } else {
-            group_place row = tile_in_group(job, slab.at.tile);
-            at = {0, row.tile * job.tiling.pixels + slab.pixel + pixel, row.group, 0};
-        }
-        at.c = first_channel + slab.band * WGMMA_ROWS;
-        copy(at, slab.slot.data(r) + pixel * SLAB_LINE_BYTES);
+    place at;
+    if (job.tiling.patches || job.phases > 1) {
+        at = tile_place(job, slab.at.tile, slab.pixel);
+    } else {
+        group_place row = tile_in_group(job, slab.at.tile);
+        at = {0, row.tile * job.tiling.pixels + slab.pixel, row.group, 0};
     }
+    at.c = first_channel;
+    return {job.phases > 1 ? slab.at.phase : slab.pixels(job) < SLAB_PIXELS, at};
 }
 
-/* Hands the consumer a slot, with the addend in it if there is one. */
+/* Hands the consumer a slot, with whatever its epilogue reads already on the way. */
 __device__ __forceinline__ void offer_slab(const conv_job &job, const ring &r,
-                                           const slab_cursor &slab, int first_channel)
+                                           const slab_cursor &slab, int first_channel, bool summed)
 {
     uint32_t barrier = slab.slot.filled(r);
-    if (!job.has_addend) return barrier_arrive(barrier);
-    barrier_expect(barrier, slab.pixels(job) * SLAB_LINE_BYTES);
-    for_slab_copies(job, r, slab, first_channel, [&](place at, uint32_t to) {
+    if (!job.has_addend && !summed) return barrier_arrive(barrier);
+    slab_target target = target_of(job, slab, first_channel);
+    auto load = [&](uint32_t to, const slab_maps &from) {
         if (results_are_runs(job))
-            run_load(to, job.addend[slab.at.phase], at, 0, 0, barrier);
+            run_load(to, from.map[target.map], target.at, 0, 0, barrier);
         else
-            box_load(to, job.addend[slab.at.phase], at, barrier);
-    });
+            box_load(to, from.map[target.map], target.at, barrier);
+    };
+    barrier_expect(barrier, (job.has_addend + summed) * slab.pixels(job) * SLAB_LINE_BYTES);
+    if (job.has_addend) load(slab.slot.data(r), job.addend);
+    target.at.c -= job.first_summed;
+    if (summed) load(slab.slot.data(r) + job.normalised_offset, job.normalised);
 }
 
 /* One thread for each consumer. A slot that the consumer has "emptied" holds its results. */
+template <bool GRADIENT>
 __device__ __forceinline__ void store_results(const conv_job &job, int consumer)
 {
     const ring &r = job.slab_ring[consumer];
-    int first_channel = block_first_channel(job) + consumer_first_band(job, consumer) * WGMMA_ROWS;
+    int first_channel = consumer_first_channel(job, consumer);
+    bool summed = GRADIENT && band_is_summed(job, first_channel);
     bool overlap_stores = r.slots > 2;
     slab_cursor offered(job, consumer), stored = offered;
     int lent = 0, storing = 0; /* slots */
+    await_previous_kernel();
     while (stored.at.valid(job)) {
         for (; lent + storing < r.slots && offered.at.valid(job); lent++, offered.advance(job, r))
-            offer_slab(job, r, offered, first_channel);
+            offer_slab(job, r, offered, first_channel, summed);
 
+        slab_target target = target_of(job, stored, first_channel);
         barrier_wait(stored.slot.emptied(r), stored.slot.lap);
-        for_slab_copies(job, r, stored, first_channel, [&](place at, uint32_t from) {
-            if (results_are_runs(job))
-                run_store(job.out[stored.at.phase], at, from);
-            else
-                box_store(job.out[stored.at.phase], at, from);
-        });
+        fence_for_copy_engine();
+        if (results_are_runs(job))
+            run_store(job.out.map[target.map], target.at, stored.slot.data(r));
+        else
+            box_store(job.out.map[target.map], target.at, stored.slot.data(r));
         stores_commit();
         stored.advance(job, r);
         if (overlap_stores)

@@ -1,44 +1,13 @@
-/* From a consumer's sums to slabs of results in shared memory. A thread holds two channels of each
- * band, so its biases and its share of the batch statistics are a few registers. */
+/* From a consumer's sums to slabs of results in shared memory. A thread holds two channels, so its
+ * biases and its share of batch norm's sums are a few registers.
+ *
+ * With one or two warps to a scheduler nothing hides a branch, so each common case has a loop of
+ * its own that runs straight through. */
 #pragma once
 
 #include "cuda/activation.cuh"
+#include "cuda/sm90/conv_slab.cuh"
 #include "cuda/sm90/conv_tiles.cuh"
-
-enum { SLAB_VALUES = SLAB_PIXELS / 2 };
-
-/* Which of a thread's two channels values[i] belongs to, and its pixel less the thread's first. */
-constexpr __device__ int value_row(int i)
-{
-    return i / 2 % 2;
-}
-
-constexpr __device__ int value_pixel(int i)
-{
-    return i / 4 * 8 + i % 2;
-}
-
-/* An op has biases or statistics, never both, so they share registers. */
-struct band_state {
-    float first[2]; /* the bias, or the sum */
-    float squares[2];
-};
-
-__device__ __forceinline__ int thread_row()
-{
-    return (int)threadIdx.x % WARPGROUP / WARP * 16 + lane_index() / 4;
-}
-
-__device__ __forceinline__ band_state band_start(const conv_job &job, int first_channel)
-{
-    band_state state = {};
-#pragma unroll
-    for (int r = 0; r < 2; r++) {
-        int channel = first_channel + thread_row() + 8 * r;
-        if (job.bias && channel < job.channels) state.first[r] = job.bias[channel];
-    }
-    return state;
-}
 
 /* The part of a tile that lies in the image and in the tile's group. */
 struct tile_extent {
@@ -52,25 +21,7 @@ __device__ __forceinline__ tile_extent tile_extent_of(const conv_job &job, int t
         return {min(pixels, job.group_pixels - tile_in_group(job, tile).tile * pixels),
                 PATCH_WIDTH};
     place at = tile_place(job, tile, 0);
-    return {min(pixels, (job.height - at.y) * PATCH_WIDTH), job.width - at.x};
-}
-
-__device__ __forceinline__ void observe_slab(band_state &state, float (&values)[SLAB_VALUES],
-                                             tile_extent extent, int first_pixel)
-{
-    if (first_pixel + SLAB_PIXELS > extent.pixels || extent.columns < PATCH_WIDTH) {
-        int column = lane_index() % 4 * 2, remaining = extent.pixels - first_pixel - column;
-        int limits[2] = {column < extent.columns ? remaining : 0,
-                         column + 1 < extent.columns ? remaining : 0};
-#pragma unroll
-        for (int i = 0; i < SLAB_VALUES; i++)
-            if (value_pixel(i) >= limits[i % 2]) values[i] = 0.0f;
-    }
-#pragma unroll
-    for (int i = 0; i < SLAB_VALUES; i++) {
-        state.first[value_row(i)] += values[i];
-        state.squares[value_row(i)] += values[i] * values[i];
-    }
+    return {min(pixels, (job.y.count - at.y) * PATCH_WIDTH), job.x.count - at.x};
 }
 
 __device__ __forceinline__ float sum_over_quad(float value)
@@ -79,120 +30,194 @@ __device__ __forceinline__ float sum_over_quad(float value)
     return value + __shfl_xor_sync(~0U, value, 2);
 }
 
-/* A group's tiles are dealt round the consumers of all walks, so the ones that a consumer takes are
- * equal modulo `parts`, and every part has one writer. */
-__device__ __forceinline__ void publish_moments(const conv_job &job, band_state &state, int tile,
-                                                int first_channel)
-{
-    group_place at = tile_in_group(job, tile);
-    float *part =
-        job.partials + ((size_t)at.group * job.parts + at.tile % job.parts) * 2 * job.lanes;
-#pragma unroll
-    for (int r = 0; r < 2; r++) {
-        int channel = first_channel + thread_row() + 8 * r;
-        float sum = sum_over_quad(state.first[r]), squares = sum_over_quad(state.squares[r]);
-        if (lane_index() % 4 == 0 && channel < job.lanes) {
-            part[channel] = sum;
-            part[job.lanes + channel] = squares;
-        }
-    }
-    state = {};
-}
-
-/* The 16 bytes of a slab that this lane names when its warp moves the first 16 pixels. */
-__device__ __forceinline__ uint32_t slab_lane_offset()
-{
-    uint32_t lane = lane_index(), line = lane / 16 * 8 + lane % 8;
-    uint32_t pack_index = threadIdx.x % WARPGROUP / WARP * 2 + lane / 8 % 2;
-    return line * SLAB_LINE_BYTES + (pack_index ^ lane % 8) * 16;
-}
-
 template <class T>
-__device__ __forceinline__ void add_slab(float (&values)[SLAB_VALUES], uint32_t address)
-{
+struct epilogue {
+    const conv_job &job;
+    const ring &slabs;
+    ring_cursor slot;
+    int consumer, first_channel;
+    uint32_t lane_offset = slab_lane_offset();
+
+    /* Of the thread's two channels. Batch norm's sums are of x and x x going forward, and of g and
+     * g x going back, where g is the gradient at x * scale + shift. */
+    float bias[2] = {}, sum[2] = {}, moment[2] = {}, scale[2] = {}, shift[2] = {}, mean[2] = {};
+    int loaded_group = -1;
+
+    __device__ __forceinline__ epilogue(const conv_job &of, int index)
+        : job(of), slabs(of.slab_ring[index]), consumer(index),
+          first_channel(consumer_first_channel(of, index))
+    {
 #pragma unroll
-    for (int i = 0; i < SLAB_VALUES; i += 8, address += 16 * SLAB_LINE_BYTES) {
-        uint32_t pairs[4];
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-                     : "r"(address)
-                     : "memory");
-#pragma unroll
-        for (int j = 0; j < 4; j++) {
-            float2 pair = pair_widen<T>(pairs[j]);
-            values[i + 2 * j] += pair.x;
-            values[i + 2 * j + 1] += pair.y;
-        }
+        for (int r = 0; r < 2; r++)
+            if (job.bias && channel(r) < job.channels) bias[r] = job.bias[channel(r)];
     }
-}
 
-template <class T>
-__device__ __forceinline__ void write_slab(uint32_t address, const float (&values)[SLAB_VALUES])
-{
-#pragma unroll
-    for (int i = 0; i < SLAB_VALUES; i += 8, address += 16 * SLAB_LINE_BYTES) {
-        const float *v = values + i;
-        asm volatile(
-            "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
-            "r"(pair_round<T>(v[0], v[1])), "r"(pair_round<T>(v[2], v[3])),
-            "r"(pair_round<T>(v[4], v[5])), "r"(pair_round<T>(v[6], v[7]))
-            : "memory");
+    __device__ __forceinline__ int channel(int r) const
+    {
+        return first_channel + thread_row() + 8 * r;
     }
-}
 
-__device__ __forceinline__ void clear_spare_lanes(float (&values)[SLAB_VALUES], int remaining)
-{
-#pragma unroll
-    for (int i = 0; i < SLAB_VALUES; i++)
-        if (thread_row() + 8 * value_row(i) >= remaining) values[i] = 0.0f;
-}
+    /* Where channel(r) is among the summed ones; out of range, as unsigned, if it is not. */
+    __device__ __forceinline__ uint32_t summed_channel(int r) const
+    {
+        return channel(r) - job.first_summed;
+    }
 
-/* Copying a slab's sums out lets the rest of the epilogue be a loop, and so stay small. */
-template <int COUNT>
-__device__ __forceinline__ void take_slab(float (&values)[SLAB_VALUES], const float (&sums)[COUNT],
-                                          int slab)
-{
-    with_constant<0, (COUNT - 1) / SLAB_VALUES, 1>(slab, [&](auto constant) {
-#pragma unroll
-        for (int i = 0; i < SLAB_VALUES; i++) {
-            int from = MIN(constant.value * SLAB_VALUES + i, COUNT - 1);
-            asm volatile("mov.f32 %0, %1;" : "=f"(values[i]) : "f"(sums[from]));
-        }
-    });
-}
-
-template <class T, bool GRADIENT, int COUNT>
-__device__ __forceinline__ void finish_band(const conv_job &job, const float (&sums)[COUNT],
-                                            band_state &state, int tile, int first_channel,
-                                            const ring &r, ring_cursor &slot)
-{
-    bool observes = !GRADIENT && job.partials;
-    tile_extent extent = observes ? tile_extent_of(job, tile) : tile_extent{};
-    int remaining = job.channels - first_channel;
+    /* For each slab: prepare(values, first pixel), then the addend, then finish(values, first
+     * pixel, address of the slot), which stores them. */
+    template <class Prepare, class Finish>
+    __device__ __forceinline__ void each_slab(const tile_sums &sums, Prepare prepare, Finish finish)
+    {
 #pragma unroll 1
-    for (int pixel = 0; pixel < job.tiling.pixels; pixel += SLAB_PIXELS) {
-        float values[SLAB_VALUES];
-        take_slab(values, sums, pixel / SLAB_PIXELS);
-        if (observes) {
-            observe_slab(state, values, extent, pixel);
-        } else if (!GRADIENT) {
-#pragma unroll
-            for (int i = 0; i < SLAB_VALUES; i++) values[i] += state.first[value_row(i)];
-            replace_by_values(job.activation, values);
+        for (int pixel = 0; pixel < job.tiling.pixels; pixel += SLAB_PIXELS, slot.advance(slabs)) {
+            slab_values values;
+            uint32_t address = slot.data(slabs) + lane_offset;
+            bool offered = barrier_is_open(slot.filled(slabs), slot.lap);
+            slab_take(values, sums, pixel / SLAB_PIXELS, bias);
+            prepare(values, pixel);
+            if (__builtin_expect(!offered, 0)) slot.await_filled(slabs);
+            if (job.has_addend) slab_add<T>(values, address);
+            finish(values, pixel, address);
+            __syncwarp();
+            barrier_arrive_as_warp(slot.emptied(slabs));
         }
-        if (remaining < WGMMA_ROWS && remaining % PACK) clear_spare_lanes(values, remaining);
-
-        uint32_t address = slot.data(r) + slab_lane_offset();
-        slot.await_filled(r);
-        if (job.has_addend) add_slab<T>(values, address);
-        write_slab<T>(address, values);
-        fence_for_copy_engine();
-        __syncwarp();
-        barrier_arrive_as_warp(slot.emptied(r));
-        slot.advance(r);
     }
-    if (!observes) return;
-    int next = tile + job.walks * (job.tiling.abreast ? 1 : CONSUMERS);
-    if (job.group_tiles.quotient(next) != job.group_tiles.quotient(tile))
-        publish_moments(job, state, tile, first_channel);
-}
+
+    template <class Prepare>
+    __device__ __forceinline__ void store_slabs(const tile_sums &sums, Prepare prepare)
+    {
+        each_slab(sums, prepare, [](slab_values &values, int, uint32_t address) {
+            slab_write<T>(address, values);
+        });
+    }
+
+    __device__ __forceinline__ bool has_spare_lanes() const
+    {
+        return job.channels < job.lanes && job.channels - first_channel < WGMMA_ROWS;
+    }
+
+    /* A group's tiles are dealt round the walks, so those that a consumer takes are equal modulo
+     * walk_parts, and every part has one writer. It writes when it leaves the group. */
+    __device__ __forceinline__ void publish_sums(tile_cursor done)
+    {
+        group_place at = tile_in_group(job, done.tile);
+        done.advance(job);
+        if (!job.tiling.abreast) done.advance(job);
+        if (tile_in_group(job, done.tile).group == at.group) return;
+
+        int part =
+            at.tile % job.walk_parts + (job.parts > job.walk_parts ? consumer * job.walk_parts : 0);
+        float *rows = job.partials + ((size_t)at.group * job.parts + part) * 2 * job.summed_lanes;
+#pragma unroll
+        for (int r = 0; r < 2; r++) {
+            float total = sum_over_quad(sum[r]),
+                  centred = sum_over_quad(moment[r] - mean[r] * sum[r]);
+            if (lane_index() % 4 == 0 && summed_channel(r) < job.summed_lanes) {
+                rows[summed_channel(r)] = total;
+                rows[job.summed_lanes + summed_channel(r)] = centred;
+            }
+            sum[r] = moment[r] = 0.0f;
+        }
+    }
+
+    __device__ __forceinline__ void finish_with_moments(const tile_sums &sums, tile_cursor at)
+    {
+        tile_extent extent = tile_extent_of(job, at.tile);
+        store_slabs(sums, [&](slab_values &values, int pixel) {
+            slab_clip(values, extent.pixels - pixel, extent.columns);
+            if (has_spare_lanes()) slab_clear_spare(values, job.channels - first_channel);
+#pragma unroll
+            for (int i = 0; i < SLAB_VALUES; i++) {
+                sum[value_row(i)] += values[i];
+                moment[value_row(i)] += values[i] * values[i];
+            }
+        });
+        publish_sums(at);
+    }
+
+    __device__ __forceinline__ void finish_forward(const tile_sums &sums, tile_cursor at)
+    {
+        auto activate = [&](activation kind, bool has_spare) {
+            store_slabs(sums, [&](slab_values &values, int) {
+                replace_by_values(kind, values);
+                if (has_spare) slab_clear_spare(values, job.channels - first_channel);
+            });
+        };
+        if (job.partials)
+            finish_with_moments(sums, at);
+        else if (job.activation == ACTIVATION_LEAKY && !has_spare_lanes())
+            activate(ACTIVATION_LEAKY, false);
+        else if (job.activation == ACTIVATION_MISH && !has_spare_lanes())
+            activate(ACTIVATION_MISH, false);
+        else
+            activate(job.activation, has_spare_lanes());
+    }
+
+    /* Called before a tile's products, which hide the loads. */
+    __device__ __forceinline__ void load_stats(int tile)
+    {
+        int group = tile_in_group(job, tile).group;
+        if (group == loaded_group) return;
+        loaded_group = group;
+#pragma unroll
+        for (int r = 0; r < 2; r++) {
+            if (summed_channel(r) >= job.summed_lanes) continue;
+            const float *stats =
+                job.stats + (size_t)group * STAT_ROWS * job.summed_lanes + summed_channel(r);
+            scale[r] = stats[STAT_SCALE * job.summed_lanes];
+            shift[r] = stats[STAT_SHIFT * job.summed_lanes];
+            mean[r] = stats[STAT_MEAN * job.summed_lanes];
+        }
+    }
+
+    __device__ __forceinline__ void finish_with_slopes(const tile_sums &sums, tile_cursor at,
+                                                       activation kind)
+    {
+        tile_extent extent = tile_extent_of(job, at.tile);
+        auto finish = [&](slab_values &values, int pixel, uint32_t address) {
+            slab_pairs x;
+            slab_read(x, address + job.normalised_offset);
+            slab_write<T>(address, values);
+            slab_clip(values, extent.pixels - pixel, extent.columns);
+            if (extent.pixels - pixel < SLAB_PIXELS) slab_clip(x, extent.pixels - pixel);
+            sum_slopes(values, x, kind);
+        };
+        each_slab(
+            sums, [](slab_values &, int) {}, finish);
+    }
+
+    __device__ __forceinline__ void sum_slopes(const slab_values &gradients, const slab_pairs &x,
+                                               activation kind)
+    {
+        enum { BATCH = SLAB_VALUES / 2 }; /* as many as there are registers for */
+#pragma unroll
+        for (int first = 0; first < SLAB_VALUES; first += BATCH) {
+            float slopes[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; i++)
+                slopes[i] = slab_value<T>(x, first + i) * scale[value_row(i)] + shift[value_row(i)];
+            replace_by_slopes(kind, slopes);
+#pragma unroll
+            for (int i = 0; i < BATCH; i++) {
+                float g = gradients[first + i] * slopes[i];
+                sum[value_row(i)] += g;
+                moment[value_row(i)] += g * slab_value<T>(x, first + i);
+            }
+        }
+    }
+
+    __device__ __forceinline__ void finish_gradient(const tile_sums &sums, tile_cursor at)
+    {
+        if (!band_is_summed(job, first_channel))
+            return store_slabs(sums, [&](slab_values &values, int) {
+                if (has_spare_lanes()) slab_clear_spare(values, job.channels - first_channel);
+            });
+        if (job.activation == ACTIVATION_LEAKY)
+            finish_with_slopes(sums, at, ACTIVATION_LEAKY);
+        else if (job.activation == ACTIVATION_MISH)
+            finish_with_slopes(sums, at, ACTIVATION_MISH);
+        else
+            finish_with_slopes(sums, at, job.activation);
+        publish_sums(at);
+    }
+};

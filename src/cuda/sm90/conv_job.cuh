@@ -17,61 +17,113 @@ enum {
     SLAB_BYTES = SLAB_PIXELS * SLAB_LINE_BYTES,
 };
 
-/* The widest tile whose sums fit in a consumer's registers. */
-constexpr __host__ __device__ int max_tile_pixels(int bands)
-{
-    return bands == 1 ? 256 : 176;
-}
+using tile_sums = float[WGMMA_MAX_COLUMNS / 2];
 
 struct conv_tiling {
     bool patches; /* a tile is a rectangle, fetched with its halo; else a run, fetched per tap */
-    bool abreast; /* the consumers split a tile's channels; else they take tiles in turn */
-    int bands;    /* of 64 channels, for each consumer */
+    bool abreast; /* the consumers take a band of 64 channels each; else they take tiles in turn */
     int pixels;
+    int burst; /* steps that share a slot of the rings, so that short ones need fewer barriers */
+
+    __host__ __device__ int bands() const
+    {
+        return abreast ? CONSUMERS : 1;
+    }
+    /* That a block works on at once. */
+    __host__ __device__ int tiles_in_hand() const
+    {
+        return abreast ? 1 : CONSUMERS;
+    }
 };
 
-/* Taps that follow each other may read the same fetch of pixels, each from its own line on. */
-struct alignas(8) conv_tap {
-    uint16_t shift_bytes;
-    uint8_t weights; /* its index in the window */
-    uint8_t dx, dy;  /* of the fetch */
-    bool opens_fetch, closes_fetch;
+/* What a consumer needs of a tap, in one word so that it is one load. Taps that follow each other
+ * may read the same fetch of pixels, each from its own line on. */
+struct tap_step {
+    uint32_t bits;
+
+    static tap_step make(uint32_t shift_bytes, int next, bool closes_fetch)
+    {
+        return {(uint32_t)closes_fetch << 31 | (uint32_t)next << 16 | shift_bytes / 16};
+    }
+    __device__ uint32_t shift_units() const
+    {
+        return bits & 0xFFFF;
+    }
+    /* The first tap of the next burst. */
+    __device__ int next() const
+    {
+        return (int)(bits >> 16 & 0xFF);
+    }
+    __device__ int closes_fetch() const
+    {
+        return (int)(bits >> 31);
+    }
+};
+
+struct conv_tap {
+    tap_step step;
+    uint8_t weights;   /* its index in the window */
+    uint8_t dx, dy;    /* of the fetch */
+    uint8_t fetch_end; /* the first tap of the next fetch */
 };
 
 struct conv_phase_taps {
-    int first, end, fetches;
+    int first, end;
+    int bursts, fetches; /* slots of the two rings; no fetches if the next phase does them */
+};
+
+struct patch_size {
+    int width, height;
+};
+
+/* Of a tensor shaped like the results: a map for each phase; or, if there is a single phase, one
+ * for whole slabs and one for the last part of a tile. */
+struct slab_maps {
+    CUtensorMap map[MAX_PHASES];
 };
 
 struct conv_job {
-    CUtensorMap source, weights, out[MAX_PHASES], addend[MAX_PHASES];
+    CUtensorMap source, weights;
+    slab_maps out, addend, normalised;
     conv_tiling tiling;
 
-    /* Blocks that differ only in their channels are neighbours, and share a walk over the tiles. */
-    divisor channel_tiles;
-    int walks, tiles;
+    /* The grid is [walk][channel tile]. A walk takes every `walks`-th tile of pixels. */
+    int channel_tiles, walks, tiles;
     divisor columns, rows; /* of an image: in tiles if they are patches, else in pixels */
     divisor group_tiles;   /* in a group of images that share statistics */
     int group_pixels;
-    int width, height; /* of a phase's results */
-    run_axis x, y;     /* over the source */
+    run_axis x, y;     /* over the source; their counts are the size of a phase's results */
+    int chunk, chunks; /* a step takes a chunk of the source's channels */
+
+    ring pixel_ring, weight_ring, slab_ring[CONSUMERS];
+    ring turns; /* barriers only */
+    uint32_t fetch_bytes, band_bytes;
+    uint32_t pixel_step_bytes, weight_step_bytes; /* within a burst */
+    int slot_fetches, pixel_readers;
+    uint64_t pixel_layout, weight_layout;
+    bool resident_weights; /* the ring holds them all, and is filled once */
+    bool settled_weights;
+
+    bool has_addend;
+    int channels, lanes;
+    activation activation;
+    const float *bias;
+
+    /* Batch norm's sums. A data gradient takes them with the stats and the input of the batch norm
+     * that made its channels first_summed to first_summed + summed_lanes. */
+    int first_summed, summed_lanes;
+    int parts, walk_parts; /* of each group: in all, and from different tiles */
+    float *partials;
+    const float *stats;
+    uint32_t normalised_offset; /* in a slot; the input shares the results' place if it can */
 
     int phases;
     conv_phase_taps phase[MAX_PHASES];
     conv_tap taps[MAX_TAPS];
-    int depth, chunk, chunks; /* the channels summed over, of which a step takes a chunk */
+    patch_size fetch;
 
-    ring pixel_ring, weight_ring, slab_ring[CONSUMERS], turns;
-    uint32_t fetch_bytes, band_bytes;
-    uint64_t pixel_layout, weight_layout;
-    bool resident_weights; /* the ring holds them all, and is filled once */
-
-    int channels, lanes;
-    int store_pixels; /* in one copy */
-    bool has_addend;
-    const float *bias;
-    activation activation;
-    float *partials; /* for gpu_finish_moments */
-    int parts;
+    /* Slots of the two rings that all the phases of a tile take. */
+    int tile_bursts, tile_fetches;
 };
 
 /* The job with everything but its addresses. Returns false if the op cannot be tiled this way. */
@@ -79,10 +131,3 @@ bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling
 
 /* The same for the tiling that should be fastest. */
 bool conv_job_choose(conv_job *job, const gpu_card &card, const op &o);
-
-/* The sides of a fetched patch. */
-struct patch_size {
-    int width, height;
-};
-
-patch_size conv_patch_size(const conv_job &job, const op &o);

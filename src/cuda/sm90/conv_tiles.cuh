@@ -3,34 +3,32 @@
 
 #include "cuda/sm90/conv_job.cuh"
 
-__device__ __forceinline__ int job_tile_bands(const conv_job &job)
-{
-    return job.tiling.bands * (job.tiling.abreast ? CONSUMERS : 1);
-}
-
-__device__ __forceinline__ int block_walk(const conv_job &job)
-{
-    return (int)job.channel_tiles.quotient(blockIdx.x);
-}
-
 __device__ __forceinline__ int block_first_channel(const conv_job &job)
 {
-    int channel_tile = (int)(blockIdx.x - block_walk(job) * job.channel_tiles.value);
-    return channel_tile * job_tile_bands(job) * WGMMA_ROWS;
+    return (int)blockIdx.x * job.tiling.bands() * WGMMA_ROWS;
 }
 
-__device__ __forceinline__ int consumer_first_band(const conv_job &job, int consumer)
+__device__ __forceinline__ int consumer_band(const conv_job &job, int consumer)
 {
-    return job.tiling.abreast ? consumer * job.tiling.bands : 0;
+    return job.tiling.abreast ? consumer : 0;
+}
+
+__device__ __forceinline__ int consumer_first_channel(const conv_job &job, int consumer)
+{
+    return block_first_channel(job) + consumer_band(job, consumer) * WGMMA_ROWS;
+}
+
+/* Whether batch norm's sums cover any of the band that starts at `first_channel`. */
+__device__ __forceinline__ bool band_is_summed(const conv_job &job, int first_channel)
+{
+    return first_channel < job.first_summed + job.summed_lanes &&
+           first_channel + WGMMA_ROWS > job.first_summed;
 }
 
 /* A block does every phase of a tile before it moves on, so that the source stays in L2. */
 struct tile_cursor {
-    int tile, phase;
+    int tile = (int)blockIdx.y, phase = 0;
 
-    __device__ explicit tile_cursor(const conv_job &job) : tile(block_walk(job)), phase(0)
-    {
-    }
     __device__ bool valid(const conv_job &job) const
     {
         return tile < job.tiles;

@@ -51,7 +51,8 @@ __device__ __forceinline__ void barrier_init(uint32_t barrier, int arrivals)
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-/* Makes this thread's stores to shared memory visible to the copy engine. */
+/* Makes the stores to shared memory that this thread has made, or waited for, visible to the copy
+ * engine. */
 __device__ __forceinline__ void fence_for_copy_engine()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -81,6 +82,18 @@ __device__ __forceinline__ void barrier_wait(uint32_t barrier, uint32_t parity)
                  "@!open bra again;}" ::"r"(barrier),
                  "r"(parity)
                  : "memory");
+}
+
+/* Whether barrier_wait would pass at once. */
+__device__ __forceinline__ bool barrier_is_open(uint32_t barrier, uint32_t parity)
+{
+    uint32_t open;
+    asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2;\n"
+                 "selp.u32 %0, 1, 0, p;}"
+                 : "=r"(open)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+    return open;
 }
 
 /* Buffers that are filled and emptied in turn, each with a barrier for either event. The offsets
@@ -133,11 +146,12 @@ struct ring_cursor {
     {
         barrier_wait(emptied(r), lap ^ 1);
     }
-    __device__ void advance(const ring &r)
+    /* By 0 or 1. */
+    __device__ void advance(const ring &r, int count = 1)
     {
-        if (++slot < r.slots) return;
-        slot = 0;
-        lap ^= 1;
+        bool wraps = (slot += count) == r.slots;
+        slot = wraps ? 0 : slot;
+        lap ^= wraps;
     }
     __device__ void skip(const ring &r, int count)
     {

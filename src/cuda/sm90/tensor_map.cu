@@ -83,15 +83,10 @@ static bool axis_fits(window_axis axis)
            axis.padding <= MAX_REACH && (axis.size - 1) * axis.dilation <= MAX_REACH;
 }
 
-bool sm90_accepts(const gpu_card &card, const op &o)
+bool sm90_accepts(const op &o)
 {
-#ifdef BUILT_FOR_SM90A
-    const bool built = true;
-#else
-    const bool built = false;
-#endif
     conv_shapes shapes = conv_shapes_of(o);
-    return built && card.capability == 90 && o.conv.groups == 1 &&
-           dtype_size(shapes.in.type) == ELEMENT_BYTES && shapes.out.type == shapes.in.type &&
-           shapes.in.c > PACK && axis_fits(o.conv.window.y) && axis_fits(o.conv.window.x);
+    return o.conv.groups == 1 && dtype_size(shapes.in.type) == ELEMENT_BYTES &&
+           shapes.out.type == shapes.in.type && shapes.in.c > PACK && axis_fits(o.conv.window.y) &&
+           axis_fits(o.conv.window.x);
 }

@@ -38,7 +38,7 @@ struct run_axis {
 CUtensorMap map_runs(gpu_queue *q, const pixel_grid &grid, int channels, int pixels, run_axis x,
                      run_axis y);
 
-/* Whether the card, the build and the op are ones that the kernels of this folder can take. */
-bool sm90_accepts(const gpu_card &card, const op &o);
+/* Whether the op is one that the kernels of this folder can take. */
+bool sm90_accepts(const op &o);
 
 enum { MAX_WINDOW = 7 };

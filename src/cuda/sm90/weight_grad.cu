@@ -65,17 +65,15 @@ __device__ __forceinline__ void add_to_weights(const weight_grad_layout &layout,
     }
 }
 
+/* The splits take steps in turn, so that together they sweep the maps from end to end. */
 struct block_share {
-    int tile, first_step, end_step;
+    int tile, split;
 };
 
 __device__ __forceinline__ block_share share_of_block(const weight_grad_job &job)
 {
-    int splits = job.layout.tiling.splits, split = (int)job.layout.tiles.quotient(blockIdx.x);
-    int each = job.steps / splits, extra = job.steps % splits;
-    int first = split * each + min(split, extra);
-    return {(int)(blockIdx.x - split * job.layout.tiles.value), first,
-            first + each + (split < extra)};
+    int split = (int)job.layout.tiles.quotient(blockIdx.x);
+    return {(int)(blockIdx.x - split * job.layout.tiles.value), split};
 }
 
 /* The first pixel of a step, in `grad`. */
@@ -95,7 +93,8 @@ __device__ __forceinline__ void load_grad(const weight_grad_job &job, block_shar
     int strips = tiling.fetch == FETCH_TAPS ? tiling.columns / STRIP_CHANNELS : 1;
     int first_channel = position_of(job.layout, share.tile).output * strips * STRIP_CHANNELS;
     ring_cursor slot;
-    for (int step = share.first_step; step < share.end_step; step++, slot.advance(job.stages)) {
+    for (int step = share.split; step < job.steps;
+         step += job.layout.tiling.splits, slot.advance(job.stages)) {
         place at = step_place(job, step);
         uint32_t to = slot.data(job.stages), barrier = slot.filled(job.stages);
         slot.await_emptied(job.stages);
@@ -122,7 +121,8 @@ __device__ __forceinline__ void load_in(const weight_grad_job &job, block_share 
     int tap = min(strip.tap, layout.taps - 1); /* the last tile may have strips to spare */
     int dx = tap % w.x.size * w.x.dilation, dy = tap / w.x.size * w.y.dilation;
     ring_cursor slot;
-    for (int step = share.first_step; step < share.end_step; step++, slot.advance(job.stages)) {
+    for (int step = share.split; step < job.steps;
+         step += job.layout.tiling.splits, slot.advance(job.stages)) {
         place at = step_place(job, step);
         at = {strip.channel, at.x * w.x.stride - w.x.padding, at.y * w.y.stride - w.y.padding,
               at.n};
@@ -185,7 +185,8 @@ __device__ __forceinline__ void consume(const weight_grad_job &job, block_share 
     constexpr int HALVES = COLUMNS == WGMMA_MAX_COLUMNS ? 2 : 1, GROUPS = COLUMNS / 8;
     const weight_grad_layout &layout = job.layout;
     float sums[HALVES][COLUMNS / 2 / HALVES] = {};
-    multiply_steps<T>(sums, job, share.end_step - share.first_step, consumer);
+    multiply_steps<T>(sums, job, DIVIDE_UP(job.steps - share.split, layout.tiling.splits),
+                      consumer);
 
     int thread = (int)threadIdx.x % WARPGROUP;
     auto group_at = [&](int group) {
@@ -205,7 +206,7 @@ __device__ __forceinline__ void consume(const weight_grad_job &job, block_share 
 }
 
 template <class T, int COLUMNS>
-static __global__ void __launch_bounds__((1 + MAX_CONSUMERS) * WARPGROUP, 1)
+static __global__ void __launch_bounds__((1 + MAX_STRIPS) * WARPGROUP, 1)
     weight_grad_kernel(const __grid_constant__ weight_grad_job job)
 {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -291,7 +292,6 @@ static auto kernel_for(int columns)
 
 static void launch(gpu_queue *q, const op &o, weight_grad_job job)
 {
-    static const char *const names[] = {"wgmma taps", "wgmma patches", "wgmma padded runs"};
     weight_grad_layout &layout = job.layout;
     weight_grad_tiling tiling = layout.tiling;
     int count = (int)layout.tiles.value * tiling.consumers * tiling.columns / 8 * WARPGROUP;
@@ -300,11 +300,13 @@ static void launch(gpu_queue *q, const op &o, weight_grad_job job)
     if (tiling.splits > 1)
         layout.partials = queue_scratch<float4>(q, (size_t)tiling.splits * count);
 
+    const char *name = tiling.fetch == FETCH_TAPS      ? "wgmma taps"
+                       : tiling.fetch == FETCH_PATCHES ? "wgmma patches"
+                                                       : "wgmma padded runs";
     launch_shape shape = {layout.tiles.value * tiling.splits, (1U + tiling.consumers) * WARPGROUP,
                           ring_end(job.stages)};
     with_16_bit_type(o.in.type, [&](auto element) {
-        queue_launch(q, names[tiling.fetch], kernel_for<decltype(element)>(tiling.columns), shape,
-                     job);
+        queue_launch(q, name, kernel_for<decltype(element)>(tiling.columns), shape, job);
     });
     if (tiling.splits == 1) return;
 
@@ -317,7 +319,7 @@ static void launch(gpu_queue *q, const op &o, weight_grad_job job)
 bool gpu_conv_sm90_weight_grad(gpu_queue *q, const op &o)
 {
     weight_grad_job job;
-    if (!sm90_accepts(q->card, o) || !weight_grad_job_choose(&job, q->card, o)) return false;
+    if (!sm90_accepts(o) || !weight_grad_job_choose(&job, q->card, o)) return false;
     launch(q, o, job);
     return true;
 }

@@ -7,7 +7,7 @@
 #include "cuda/sm90/wgmma.cuh"
 
 enum {
-    MAX_CONSUMERS = 3,
+    MAX_STRIPS = 3,
     STRIP_CHANNELS = 64,
     STRIP_LINE_BYTES = STRIP_CHANNELS * ELEMENT_BYTES,
     HALO_WINDOW = 3, /* the size of the windows whose taps share their pixels */

@@ -1,7 +1,6 @@
 /* Cuts a weight gradient into tiles and steps, and picks the tiling. */
+#include "cuda/sm90/cost.cuh"
 #include "cuda/sm90/weight_grad_job.cuh"
-
-#include <math.h>
 
 static bool taps_share_pixels(const op &o, weight_grad_fetch fetch)
 {
@@ -122,7 +121,7 @@ bool weight_grad_job_plan(weight_grad_job *job, const gpu_card &card, const op &
 template <class Visit>
 static void for_each_tiling(const op &o, Visit visit)
 {
-    for (int consumers = 1; consumers <= MAX_CONSUMERS; consumers++)
+    for (int consumers = 1; consumers <= MAX_STRIPS; consumers++)
         for (int columns = 64; columns <= WGMMA_MAX_COLUMNS; columns *= 2)
             for (int pixels : {64, 128}) visit({FETCH_TAPS, consumers, columns, pixels, 1});
     for (weight_grad_fetch fetch : {FETCH_PATCHES, FETCH_PADDED_RUNS})
@@ -130,21 +129,30 @@ static void for_each_tiling(const op &o, Visit visit)
             visit({fetch, HALO_WINDOW, HALO_WINDOW * halo_chunk(o), pixels, 1});
 }
 
-static double estimate_cycles(const weight_grad_job &job, const gpu_card &card)
+/* The constants are cycles, or bytes a cycle, fitted as in conv_choice.cu. */
+static double estimate_cycles(const weight_grad_job &job, const gpu_card &card, double bytes)
 {
+    constexpr double STEP_CYCLES = 210, SLICE_CYCLES = 24, LATENCY_CYCLES = 1400, ADD_CYCLES = 3600;
+    constexpr double L2_BYTES = 9000, BLOCK_BYTES = 100, MEMORY_BYTES = 1700, PARTIAL_BYTES = 1400,
+                     DIRECT_BYTES = 18;
     weight_grad_tiling t = job.layout.tiling;
-    int blocks = job.layout.tiles.value * t.splits;
-    double multiply = t.pixels / WGMMA_DEPTH * t.consumers * t.columns / 2;
-    double step = MAX(multiply, job.step_bytes / 50.0) + 30;
-    double tile_bytes = t.consumers * WGMMA_ROWS * t.columns * sizeof(float);
-    return DIVIDE_UP(blocks, card.multiprocessors) *
-               (DIVIDE_UP(job.steps, t.splits) * step + 2000 + tile_bytes / 20) +
-           (t.splits > 1 ? 3000 + blocks * tile_bytes / 2500 : 0);
+    int blocks = (int)job.layout.tiles.value * t.splits, slices = t.pixels / WGMMA_DEPTH;
+    int waves = DIVIDE_UP(blocks, card.multiprocessors),
+        steps = waves * DIVIDE_UP(job.steps, t.splits);
+    int instruction = MAX(t.columns / 2, 16 + t.columns / 4);
+    double step =
+        overlapped({1.0 * slices * t.consumers * instruction, STEP_CYCLES + slices * SLICE_CYCLES,
+                    job.step_bytes * (MIN(blocks, card.multiprocessors) / L2_BYTES),
+                    job.step_bytes / BLOCK_BYTES, bytes / MEMORY_BYTES / steps,
+                    LATENCY_CYCLES / (job.stages.slots - 1)});
+    double tile_bytes = t.consumers * WGMMA_ROWS * t.columns * (double)sizeof(float);
+    return steps * step + (t.splits > 1 ? ADD_CYCLES + blocks * tile_bytes / PARTIAL_BYTES
+                                        : waves * tile_bytes / DIRECT_BYTES);
 }
 
 bool weight_grad_job_choose(weight_grad_job *job, const gpu_card &card, const op &o)
 {
-    double best = INFINITY;
+    double best = INFINITY, bytes = op_estimate(&o).bytes;
     for_each_tiling(o, [&](weight_grad_tiling tiling) {
         weight_grad_job candidate;
         if (!weight_grad_job_plan(&candidate, card, o, tiling)) return;
@@ -152,7 +160,7 @@ bool weight_grad_job_choose(weight_grad_job *job, const gpu_card &card, const op
             MIN(candidate.steps, 2 * card.multiprocessors / (int)candidate.layout.tiles.value);
         for (int splits = 1; splits <= MAX(most, 1); splits++) {
             candidate.layout.tiling.splits = splits;
-            double cycles = estimate_cycles(candidate, card);
+            double cycles = estimate_cycles(candidate, card, bytes);
             if (cycles >= best) continue;
             best = cycles;
             *job = candidate;

@@ -27,7 +27,11 @@ struct operand {
 
     __device__ operand after(uint32_t bytes) const
     {
-        return {low + bytes / 16, high};
+        return after_units(bytes / 16);
+    }
+    __device__ operand after_units(uint32_t units) const
+    {
+        return {low + units, high};
     }
     __device__ uint64_t descriptor() const
     {
