@@ -9,8 +9,11 @@
  *         puts(error.message);
  *     darknet_close(d);
  *
- * The library never prints or exits, and has no global state. One thread may use a detector at a
- * time; different detectors are independent. */
+ * These functions never print or exit, and share no state. One thread may use a detector at a
+ * time; different detectors are independent.
+ *
+ * The shared library also has the functions that wrappers of the original Darknet declare for
+ * themselves: see docs/library.md. */
 #ifndef DARKNET_H
 #define DARKNET_H
 

@@ -90,6 +90,9 @@ typedef struct {
     const char *const *environment; /* NAME=value, up to a NULL; may be NULL */
 } program_setting;
 
+/* Runs a program that is on the PATH, or gives a status of 127. The words end with a NULL. */
+program_result test_run(program_setting setting, const char *const *words);
+
 /* Runs the darknet program: DARKNET("detect", cfg, weights). The arguments end with a NULL. */
 program_result test_darknet(program_setting setting, const char *const *arguments);
 #define DARKNET(...) test_darknet((program_setting){0}, (const char *const[]){__VA_ARGS__, NULL})

@@ -1,4 +1,5 @@
 /* darknet detect, and Darknet's spelling of it, darknet detector test. */
+#include "tasks/detect.h"
 #include "base/file.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
@@ -13,6 +14,8 @@
 #define SHARED_FLAGS \
     FLAG_TEXT("--output", "FOLDER", detect_options, output, \
               .help = "where pictures go (default: predictions.jpg, or predictions/ for several)"), \
+    FLAG_FLOAT("--nms", detect_options, overlap, .fallback = DETECT_OVERLAP, FLAG_RANGE(0, 1), \
+               .help = "the overlap above which a box suppresses a weaker one"), \
     FLAG_SWITCH("--no-pictures", detect_options, no_pictures, .help = "draw nothing"), \
     FLAG_SWITCH("--letter-box", detect_options, letter_box, \
                 .help = "keep the images' proportions, whatever the cfg says"), \

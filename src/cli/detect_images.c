@@ -59,13 +59,12 @@ static void draw_frame(void *context, size_t index, int thread)
     if (!image_write(&f->image, f->picture_path, &f->err)) f->picture_path = NULL;
 }
 
-/* Darknet hides the classes whose names start with dont_show. */
 static bool keep_shown(session *s, frame *f, detection_list found, error *err)
 {
     f->found.items = ARENA_NEW(&s->round_memory, detection, found.count, err);
     if (!f->found.items) return false;
     for (int i = 0; i < found.count; i++)
-        if (strncmp(s->names[found.items[i].class_id], "dont_show", strlen("dont_show")) != 0)
+        if (!detection_is_hidden(s->names[found.items[i].class_id]))
             f->found.items[f->found.count++] = found.items[i];
     return true;
 }
@@ -89,8 +88,7 @@ static bool report_frame(session *s, frame *f, error *err)
         error_warn(err, "%s: is nearly black, as it uses under 7%% of its 16-bit range", f->path);
     double start = clock_seconds();
     detection_list found;
-    detect_limits limits = {.threshold = o->threshold,
-                            .overlap = o->overlap ? o->overlap : DETECT_OVERLAP};
+    detect_limits limits = {.threshold = o->threshold, .overlap = o->overlap};
     if (!detector_run_one(s->detector, &found, &f->image, limits, err)) return false;
     double seconds = clock_seconds() - start;
     if (!keep_shown(s, f, found, err) || (s->json && !add_to_json(s, f, err))) return false;

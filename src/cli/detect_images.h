@@ -6,8 +6,7 @@
 
 typedef struct {
     const char *names, *data; /* the caller's to read */
-    float threshold;
-    float overlap; /* for suppression, if not the usual one */
+    float threshold, overlap;
     bool letter_box, print_boxes;
     const char *json;   /* "-" for standard output, which then gets nothing else */
     const char *output; /* the folder for pictures */

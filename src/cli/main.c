@@ -1,8 +1,8 @@
 /* Finds the command, reads its flags and operands, runs it, and prints what went wrong. */
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/old_commands.h"
 #include "cli/operands.h"
-#include "cli/refused.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -20,6 +20,16 @@ static const command *const commands[] = {
     &detector_train_command,
     &detector_test_command,
     &detector_map_command,
+    &detector_valid_command,
+    &detector_recall_command,
+    &partial_command,
+    &average_command,
+    &denormalize_command,
+    &reset_command,
+    &normalize_command,
+    &rgbgr_command,
+    &rescale_command,
+    &speed_command,
     &ops_command,
     NULL,
 };
@@ -111,6 +121,11 @@ static bool is_group(const char *word)
     return false;
 }
 
+static int first_word(word_list words)
+{
+    return flags_next_operand((const flag_set[]){{shared_flags, NULL}, {0}}, words, 0);
+}
+
 static const command *find_command(word_list words, error *err)
 {
     const command *nearest = NULL;
@@ -127,9 +142,7 @@ static const command *find_command(word_list words, error *err)
         if (distance <= TEXT_NEAR_MISS || is_group(words.items[0]))
             memcpy(meant, name, sizeof name);
     }
-    const flag_set shared[] = {{shared_flags, NULL}, {0}};
-    int first = flags_next_operand(shared, words, 0);
-    if (refused_command((word_list){words.items + first, words.count - first}, err)) return NULL;
+    if (old_command_is_refused(words, first_word(words), err)) return NULL;
     if (least <= TEXT_NEAR_MISS)
         error_set(err, "'%s' is not a command\n  fix: write darknet %s", meant, nearest->name);
     else
@@ -185,6 +198,7 @@ static int run_words(word_list words, arena *a, error *err)
         print_overview(stderr);
         return EXIT_FAILURE;
     }
+    if (!old_command_expand(&words, first_word(words), a, err)) return EXIT_FAILURE;
     const command *c = find_command(words, err);
     if (c) return run_command(c, words, a, err);
     if (!asks_for_help(words)) return EXIT_FAILURE;

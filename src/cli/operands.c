@@ -43,7 +43,7 @@ static bool fits_usage(const char *usage, word_list given, error *err)
         if (!s.repeats && !*usage) return error_set(err, "'%s' is one too many", given.items[i]);
         if (!s.repeats) s = next_slot(&usage);
         const char *role = operand_apparent_role(given.items[i]);
-        if (role && strcmp(role, s.role) != 0)
+        if (role && !strstr(s.role, role))
             return error_set(err, "'%s' looks like %s, but stands where %s belongs", given.items[i],
                              role, s.role);
     }

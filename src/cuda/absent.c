@@ -6,6 +6,11 @@ bool gpu_built_in(void)
     return false;
 }
 
+int gpu_count(void)
+{
+    return 0;
+}
+
 device *gpu_open(int ordinal, conv_tier tier, error *err)
 {
     (void)ordinal;

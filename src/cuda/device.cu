@@ -17,6 +17,12 @@ bool gpu_built_in(void)
     return true;
 }
 
+int gpu_count(void)
+{
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
 bool gpu_report(const gpu_device *g, cudaError_t status, error *err)
 {
     if (status == cudaSuccess) return true;

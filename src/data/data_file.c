@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/motion.h"
 #include "data/paths.h"
+#include "data/presets.h"
 #include "data/shapes.h"
 
 #include <string.h>
@@ -17,6 +18,9 @@ static const cfg_key keys[] = {
     CFG_TEXT(data_file, names, .help = "the file of class names, one a line"),
     CFG_TEXT(data_file, backup, .help = "the folder for weights"),
     CFG_TEXT(data_file, difficult, .help = "a list whose boxes count neither for nor against"),
+    CFG_WORD(data_file, eval,
+             .help = "what `detector valid` writes: voc, coco, imagenet, bdd or kitti"),
+    CFG_TEXT(data_file, results, .help = "the folder that it writes in, if not results"),
     CFG_INT(data_file, classes, CFG_RANGE(0, INT_MAX), .help = "checked against the cfg's"),
     CFG_INT(data_file, saveweights, CFG_RANGE(0, INT_MAX), .help = "steps between numbered files"),
     CFG_INT(data_file, savelast, CFG_RANGE(0, INT_MAX), .help = "steps between saves of _last"),
@@ -24,8 +28,6 @@ static const cfg_key keys[] = {
                .help = "a set to write, beside this file, when its lists are absent"),
     CFG_IGNORED("labels"),
     CFG_IGNORED("top"),
-    CFG_IGNORED("eval"),
-    CFG_IGNORED("results"),
     CFG_IGNORED("map"),
     CFG_IGNORED("leaves"),
     CFG_IGNORED("test"),
@@ -76,6 +78,7 @@ static bool locate(const char **path, const data_file *data, arena *a, error *er
 bool data_file_read(data_file *data, arena *a, const char *path, error *err)
 {
     *data = (data_file){0};
+    if (preset_find(data, path)) return true;
     if (!read_keys(data, a, path, err)) return false;
     if (generators[data->generate] && !generate(data, a, err)) return false;
     return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
@@ -155,9 +158,29 @@ const char **names_read(arena *a, const char *path, int classes, const char *cfg
     return names;
 }
 
+static const char **split_preset_names(const data_file *data, arena *a, int classes,
+                                       const char *cfg_path, error *err)
+{
+    const char **names = ARENA_NEW(a, const char *, classes, err);
+    char *rest = names ? arena_format(a, err, "%s", data->preset_names) : NULL;
+    if (!rest) return NULL;
+    int count = 0;
+    for (; rest; count++) {
+        const char *name = text_trim(strsep(&rest, ","));
+        if (count < classes) names[count] = name;
+    }
+    if (count == classes) return names;
+    error_set(err,
+              "%s: has %d names, but %s has classes=%d\n  fix: use a `detector` command, with a "
+              ".data file of your own",
+              data->section.path, count, cfg_path, classes);
+    return NULL;
+}
+
 const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,
                              error *err)
 {
+    if (data->preset_names) return split_preset_names(data, a, classes, cfg_path, err);
     const cfg_entry *stated = cfg_find(&data->section, "classes");
     if (stated && data->classes != classes)
         error_warn(err, "%s:%d: classes=%d is ignored, as %s has classes=%d", data->section.path,

@@ -7,12 +7,15 @@
 typedef struct {
     cfg_section section; /* with the file's path */
     const char *train, *valid, *names, *backup, *difficult;
-    int classes;               /* 0 if absent; the cfg decides */
-    int saveweights, savelast; /* 0 if absent */
+    const char *eval, *results; /* as written */
+    const char *preset_names;   /* in place of `names`, with commas between them */
+    int classes;                /* 0 if absent; the cfg decides */
+    int saveweights, savelast;  /* 0 if absent */
     int generate;
 } data_file;
 
-/* If the file describes a generated set that is not on the disk yet, this writes it. */
+/* If the file describes a generated set that is not on the disk yet, this writes it. `path` may
+ * also be a name from presets.h. */
 bool data_file_read(data_file *data, arena *a, const char *path, error *err);
 
 /* Reads `path`, or if that is NULL the file that the cfg names: `cfg_data` is its `data=`. */

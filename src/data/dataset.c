@@ -72,6 +72,13 @@ bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const cha
     return labels_report(&labels, list_path, err);
 }
 
+bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const char *data_path,
+                        error *err)
+{
+    *set = (dataset){.path = list_path};
+    return read_list(set, a, data_path, err);
+}
+
 int dataset_most_boxes(const dataset *set)
 {
     int most = 0;

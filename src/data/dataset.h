@@ -31,4 +31,8 @@ bool dataset_read(dataset *set, arena *a, const char *list_path, const char *dat
 bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
                         int classes, error *err);
 
+/* For a list whose images need no labels. */
+bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const char *data_path,
+                        error *err);
+
 int dataset_most_boxes(const dataset *set); /* in one image */

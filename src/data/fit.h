@@ -14,3 +14,9 @@ typedef struct {
 } fit_frame;
 
 fit_frame fit_find_frame(const image *im, int width, int height, bool letter_box);
+
+/* The frame that measures the image in pixels instead. */
+static inline fit_frame fit_frame_in_pixels(fit_frame f, const image *im)
+{
+    return (fit_frame){f.left, f.top, f.width / (float)im->width, f.height / (float)im->height};
+}

@@ -31,6 +31,10 @@ void image_free(image *im); /* takes a zeroed image, and leaves one */
  * 3, or 1 for grey. Any thread may call it. */
 bool image_read(image *im, const char *path, int channels, error *err);
 
+/* The same for a file's bytes. `path` is what messages call them. */
+bool image_decode(image *im, const uint8_t *bytes, size_t size, const char *path, int channels,
+                  error *err);
+
 /* Dense rows of R, G and B, of 16 bits each. */
 typedef struct {
     uint16_t *rgb;

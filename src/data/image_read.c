@@ -171,7 +171,8 @@ static bool decode(image *im, encoded_file *file, const char *path, int channels
     return true;
 }
 
-bool image_read(image *im, const char *path, int channels, error *err)
+bool image_decode(image *im, const uint8_t *bytes, size_t size, const char *path, int channels,
+                  error *err)
 {
     *im = (image){0};
     if (channels != 1 && channels != 3)
@@ -179,11 +180,18 @@ bool image_read(image *im, const char *path, int channels, error *err)
                          "%s: cannot be read as %d channels\n"
                          "  fix: in [net], use channels=3, or channels=1 for grey",
                          path, channels);
-    arena memory = {0};
-    encoded_file file = {0};
-    file.bytes = (const uint8_t *)file_read(&memory, path, &file.size, err);
-    bool decoded = file.bytes && decode(im, &file, path, channels, err);
+    bool decoded = decode(im, &(encoded_file){.bytes = bytes, .size = size}, path, channels, err);
     if (!decoded) image_free(im);
+    return decoded;
+}
+
+bool image_read(image *im, const char *path, int channels, error *err)
+{
+    *im = (image){0};
+    arena memory = {0};
+    size_t size = 0;
+    const uint8_t *bytes = (const uint8_t *)file_read(&memory, path, &size, err);
+    bool decoded = bytes && image_decode(im, bytes, size, path, channels, err);
     arena_free(&memory);
     return decoded;
 }

@@ -16,11 +16,12 @@ MATH_FN yolo_head op_head(const op *o)
     return head;
 }
 
-/* `image` counts from the start of the batch. Darknet counts a subdivision as seen as it begins. */
-MATH_FN bool head_is_warming_up(const yolo_settings *s, const step_state *state, int image)
+/* `image_index` counts from the start of the batch. Darknet counts a subdivision as seen as it
+ * begins. */
+MATH_FN bool head_is_warming_up(const yolo_settings *s, const step_state *state, int image_index)
 {
     return s->kind == HEAD_REGION &&
-           state->seen + (uint64_t)ROUND_UP(image + 1, s->region.group_images) <
+           state->seen + (uint64_t)ROUND_UP(image_index + 1, s->region.group_images) <
                REGION_WARM_UP_IMAGES;
 }
 
@@ -37,20 +38,20 @@ MATH_FN loss_report head_report(const yolo_settings *s, yolo_tally total)
     return report;
 }
 
-MATH_FN uint8_t *slot_states(tensor states, int image)
+MATH_FN uint8_t *slot_states(tensor states, int image_index)
 {
-    return (uint8_t *)states.data + (size_t)image * (size_t)states.w;
+    return (uint8_t *)states.data + (size_t)image_index * (size_t)states.w;
 }
 
-MATH_FN box *slot_box(tensor slots, int image, int slot)
+MATH_FN box *slot_box(tensor slots, int image_index, int slot)
 {
-    size_t index = (size_t)image * (size_t)slots.w + (size_t)slot;
+    size_t index = (size_t)image_index * (size_t)slots.w + (size_t)slot;
     return (box *)((char *)slots.data + index * (size_t)slots.stride);
 }
 
-MATH_FN float *slot_scores(tensor slots, int image, int slot)
+MATH_FN float *slot_scores(tensor slots, int image_index, int slot)
 {
-    return (float *)(slot_box(slots, image, slot) + 1);
+    return (float *)(slot_box(slots, image_index, slot) + 1);
 }
 
 /* A region's classes may be raw numbers, so its objectness does not bound its scores. */
@@ -58,6 +59,13 @@ MATH_FN bool slot_may_pass(const yolo_settings *s, const float *inputs, decode_r
 {
     return s->kind == HEAD_REGION ||
            yolo_probability(s, inputs[yolo_objectness_entry(s)]) > request.threshold;
+}
+
+MATH_FN box decode_measure(box b, decode_request request)
+{
+    box measured = {(b.x - request.left) / request.width, (b.y - request.top) / request.height,
+                    b.w / request.width, b.h / request.height};
+    return measured;
 }
 
 /* A team fills a slot's record from its inputs, which it overwrites. Says whether any score passes.
@@ -77,9 +85,7 @@ MATH_FN bool decode_slot(box *record, const yolo_head *head, int cell, int ancho
     }
     if (team_member() == 0) {
         box b = yolo_decode_box(head, cell, anchor, yolo_box_entries(s, inputs));
-        box measured = {(b.x - request.left) / request.width, (b.y - request.top) / request.height,
-                        b.w / request.width, b.h / request.height};
-        *record = measured;
+        *record = decode_measure(b, request);
     }
     return team_any(found);
 }
@@ -97,14 +103,14 @@ MATH_FN int rank_slot(slot_rank rank)
     return (int)(uint32_t)rank;
 }
 
-MATH_FN box rank_box(tensor slots, int image, slot_rank rank)
+MATH_FN box rank_box(tensor slots, int image_index, slot_rank rank)
 {
-    return *slot_box(slots, image, rank_slot(rank));
+    return *slot_box(slots, image_index, rank_slot(rank));
 }
 
-MATH_FN detection rank_detection(tensor slots, int image, int class_id, slot_rank rank)
+MATH_FN detection rank_detection(tensor slots, int image_index, int class_id, slot_rank rank)
 {
-    detection d = {rank_box(slots, image, rank), float_from_bits(~(uint32_t)(rank >> 32)), class_id,
-                   rank_slot(rank)};
+    detection d = {rank_box(slots, image_index, rank), float_from_bits(~(uint32_t)(rank >> 32)),
+                   class_id, rank_slot(rank)};
     return d;
 }

@@ -15,10 +15,12 @@ enum { STAT_SHIFT, STAT_SCALE, STAT_MEAN, STAT_INVERSE_DEVIATION, STAT_ROWS };
  * averages, so that a new network can be validated from its first steps. */
 #define NORM_SETTLED_AGE 100.0f
 
+#define NORM_EPSILON 1e-5f
+
 MATH_FN void norm_set_stats(float *stats, const float *rows, size_t pitch, float mean,
                             float variance)
 {
-    float inverse_deviation = 1.0f / sqrtf(variance + 1e-5f);
+    float inverse_deviation = 1.0f / sqrtf(variance + NORM_EPSILON);
     float scale = rows[NORM_SCALE * pitch] * inverse_deviation;
     stats[STAT_SHIFT * pitch] = rows[NORM_BIAS * pitch] - mean * scale;
     stats[STAT_SCALE * pitch] = scale;

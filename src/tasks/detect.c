@@ -158,10 +158,7 @@ static const suppress_report *run_plan(detector *d, const image *images, int cou
     for (int i = 0; i < d->request.batch; i++) {
         const image *im = &images[i < count ? i : 0];
         fit_frame frame = fit_find_frame(im, s->width, s->height, d->request.letter_box);
-        if (limits.in_pixels) {
-            frame.width /= (float)im->width;
-            frame.height /= (float)im->height;
-        }
+        if (limits.in_pixels) frame = fit_frame_in_pixels(frame, im);
         samples[i] = fit_sample(im, s->width, s->height, d->request.letter_box);
         requests[i] = (decode_request){i < count ? limits.threshold : INFINITY, frame.left,
                                        frame.top, frame.width, frame.height};

@@ -4,6 +4,8 @@
 #include "data/image.h"
 #include "net/net.h"
 
+#include <string.h>
+
 typedef struct detector detector;
 
 typedef struct {
@@ -55,6 +57,12 @@ static inline int detection_compare_scores(const float *a, const float *b, int c
     for (int c = classes - 1; c >= 0; c--)
         if (a[c] != b[c]) return a[c] > b[c] ? -1 : 1;
     return 0;
+}
+
+/* Darknet leaves the classes with such names out of what it prints. */
+static inline bool detection_is_hidden(const char *class_name)
+{
+    return strncmp(class_name, "dont_show", strlen("dont_show")) == 0;
 }
 
 /* Sorts by left edge. The classes of one box come together, the best first and the rest by id. */

@@ -174,7 +174,7 @@ static _Noreturn void become_program(char **argv, program_setting setting, const
     for (int i = 0; i < 3; i++) dup2(streams[i], i);
     for (const char *const *e = setting.environment; e && *e; e++) putenv((char *)*e);
     alarm((unsigned)test_get_options()->timeout);
-    if (!setting.folder || chdir(setting.folder) == 0) execv(argv[0], argv);
+    if (!setting.folder || chdir(setting.folder) == 0) execvp(argv[0], argv);
     _exit(127);
 }
 
@@ -186,7 +186,12 @@ program_result test_darknet(program_setting setting, const char *const *argument
     memcpy(argv + 1, arguments, count * sizeof *argv);
     argv[0] = absolute_path(test_get_options()->program);
     if (!argv[0]) test_fail("%s is not built", test_get_options()->program);
+    return test_run(setting, (const char *const *)argv);
+}
 
+program_result test_run(program_setting setting, const char *const *words)
+{
+    char **argv = (char **)words;
     int streams[3] = {memory_file(setting.input ? setting.input : ""), memory_file(""),
                       memory_file("")};
     pid_t process = fork();
