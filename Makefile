@@ -1,6 +1,7 @@
 # make                 the program and the library, with CUDA if nvcc is found
 # make CUDA=0          for the CPU alone
 # make ARCH="86 89"    for these cards, not for the ones in this machine
+# make docs            brings docs/cfg.md up to date with the key tables
 .DEFAULT_GOAL := all
 MAKEFLAGS += --no-builtin-rules $(if $(MAKELEVEL:0=),,-j$(shell nproc))
 
@@ -42,7 +43,7 @@ LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
 LIBRARY := $(BIN)/libdarknet.a
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
 
-.PHONY: all clean FORCE
+.PHONY: all docs clean FORCE
 all: $(BIN)/darknet $(LIBRARY) $(BIN)/libdarknet.so
 
 $(BIN)/darknet: $(call objects,$(wildcard src/cli/*.c)) $(LIBRARY)
@@ -75,6 +76,11 @@ $(BUILD)/link.options: OPTIONS = $(LIBRARY_OBJECTS) $(LIBS)
 $(BUILD)/c.options $(BUILD)/cuda.options $(BUILD)/link.options: FORCE
 	@mkdir -p $(@D)
 	@echo '$(OPTIONS)' | cmp -s - $@ || echo '$(OPTIONS)' > $@
+
+# The page is written by hand down to its list of keys.
+docs: $(BIN)/darknet
+	{ sed '/^## Keys$$/,$$d' docs/cfg.md && $(BIN)/darknet keys; } > $(BUILD)/cfg.md
+	mv $(BUILD)/cfg.md docs/cfg.md
 
 clean:
 	rm -rf $(BUILD) $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so

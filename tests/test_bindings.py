@@ -111,7 +111,7 @@ def enter_real_files():
 
 def assert_near(got, expected, tolerance=1e-6):
     assert len(got) == len(expected), (got, expected)
-    assert all(abs(a - b) <= tolerance for a, b in zip(got, expected)), (got, expected)
+    assert all(abs(a - b) <= tolerance for a, b in zip(got, expected, strict=True)), (got, expected)
 
 
 @contextlib.contextmanager
@@ -207,7 +207,7 @@ def test_a_batch_gives_what_its_images_give_alone(lib):
         pairs = lib.network_predict_batch(
             net, IMAGE(320, 320, 3, floats), 2, 1, 1, 0.25, 0.5, None, 0, 0
         )
-        for pair, frame in zip(pairs[:2], frames):
+        for pair, frame in zip(pairs[:2], frames, strict=True):
             lib.diounms_sort(pair.dets, pair.num, 80, 0.45, GREEDY_NMS, 0)
             assert_same_rows(rows(pair.dets, pair.num), json_rows(frame))
         lib.free_batch_detections(pairs, 2)
@@ -287,7 +287,7 @@ def test_each_kind_of_suppression(lib):
         dets = (DETECTION * 3)(
             *(
                 DETECTION(BOX(x, 0, 4, 4), 2, 0, prob, None, objectness)
-                for x, prob, objectness in zip((0, 1, 9), scores, (0.5, 0.6, 0.2))
+                for x, prob, objectness in zip((0, 1, 9), scores, (0.5, 0.6, 0.2), strict=True)
             )
         )
         suppress(dets, 3, 2, *arguments)

@@ -1,6 +1,7 @@
 /* Published models on real photos, through the program, against what Darknet gives. */
 #include "test.h"
 
+#include "data/image.h"
 #include "net/devices.h"
 
 #include <jansson.h>
@@ -43,7 +44,8 @@ static double difference(const json_t *a, const json_t *b)
 }
 
 /* The objects of one file that the other lacks, leaving out those within reach of the threshold. */
-static int count_unmatched(const json_t *frames, const json_t *others, double tolerance)
+static int count_unmatched(const json_t *frames, const json_t *others, double threshold,
+                           double tolerance)
 {
     int unmatched = 0;
     for (size_t frame = 0; frame < json_array_size(frames); frame++) {
@@ -54,7 +56,8 @@ static int count_unmatched(const json_t *frames, const json_t *others, double to
             double least = INFINITY;
             for (size_t j = 0; j < json_array_size(candidates); j++)
                 least = fmin(least, difference(object, json_array_get(candidates, j)));
-            if (least <= tolerance || number_at(object, "confidence") < 0.25 + tolerance) continue;
+            if (least <= tolerance || number_at(object, "confidence") < threshold + tolerance)
+                continue;
             print_message("image %zu: object %zu is %g from any other\n", frame + 1, i, least);
             unmatched++;
         }
@@ -76,8 +79,9 @@ static void check_detections(const char *folder, const char *data, const char *m
     assert_int_equal(json_array_size(expected), 6);
     assert_int_equal(json_array_size(got), 6);
     double tolerance = test_type() == DTYPE_F32 ? 1e-4 : 2e-2;
-    assert_int_equal(
-        count_unmatched(got, expected, tolerance) + count_unmatched(expected, got, tolerance), 0);
+    assert_int_equal(count_unmatched(got, expected, 0.25, tolerance) +
+                         count_unmatched(expected, got, 0.25, tolerance),
+                     0);
     json_decref(got);
     json_decref(expected);
 }
@@ -90,6 +94,42 @@ DEVICE_TEST(yolo_fastest_finds_the_stored_boxes, EVERY_TYPE)
 DEVICE_TEST(yoloface_finds_the_stored_boxes, EVERY_TYPE)
 {
     check_detections(FACES, "face.data", "yoloface-500k-v2");
+}
+
+static bool darknet_blackens_last_row(const char *photo, int rows)
+{
+    image im;
+    assert_ok(image_read(&im, test_shared(test_format("real/%s", photo)), 3, test_error()));
+    float last = (float)(im.height - 1), step = last / (float)(rows - 1);
+    image_free(&im);
+    return (float)(rows - 1) * step < last;
+}
+
+DEVICE_TEST(yoloface_finds_the_stored_faces_in_many_photos, EVERY_DEVICE)
+{
+    const char *photos = "";
+    json_t *expected = json_loads(read_real("coco-mini/expected-faces.json"), 0, NULL);
+    for (size_t i = 0; i < json_array_size(expected);) {
+        const char *photo = test_format(
+            "coco-mini/%s",
+            json_string_value(json_object_get(json_array_get(expected, i), "filename")));
+        if (darknet_blackens_last_row(photo, 288)) {
+            json_array_remove(expected, i);
+        } else {
+            photos = test_format("%s%s\n", photos, photo);
+            i++;
+        }
+    }
+    json_t *got = json_loads(
+        RUN_REAL(photos, "detector", "test", FACES "face.data", FACES "yoloface-500k-v2.cfg",
+                 FACES "yoloface-500k-v2.weights", "-thresh", "0.5", "-out", "-", "--no-pictures")
+            .out,
+        0, NULL);
+    assert_in_range(json_array_size(got), 100, 128);
+    assert_int_equal(
+        count_unmatched(got, expected, 0.5, 1e-4) + count_unmatched(expected, got, 0.5, 1e-4), 0);
+    json_decref(got);
+    json_decref(expected);
 }
 
 static const char *after(const char *text, const char *part)
@@ -168,6 +208,41 @@ DEVICE_TEST(detector_map_counts_as_darknet_does, EVERY_DEVICE)
         assert_near(number_after(out, "average IoU = "), number_after(stored, "average IoU = "),
                     0.2);
     }
+}
+
+/* The stored records are a rounded part of Darknet's, in its order. */
+static bool is_stored_record(json_t *got, json_t *stored)
+{
+    bool same =
+        json_equal(json_object_get(got, "image_id"), json_object_get(stored, "image_id")) &&
+        json_equal(json_object_get(got, "category_id"), json_object_get(stored, "category_id")) &&
+        fabs(number_at(got, "score") - number_at(stored, "score")) < 1e-4;
+    for (size_t i = 0; same && i < 4; i++)
+        same = fabs(json_number_value(json_array_get(json_object_get(got, "bbox"), i)) -
+                    json_number_value(json_array_get(json_object_get(stored, "bbox"), i))) < 0.02;
+    return same;
+}
+
+DEVICE_TEST(detector_valid_writes_the_stored_records, EVERY_DEVICE)
+{
+    const char *data =
+        test_write("o.data", test_format("valid=%s\neval=coco\nresults=%s\n",
+                                         test_write("v.txt", "coco-mini/images/000000000139.jpg\n"),
+                                         test_folder()));
+    assert_int_equal(RUN_REAL(NULL, "detector", "valid", data, FASTEST_CFG, FASTEST_WEIGHTS).status,
+                     0);
+    json_t *got = json_load_file(test_path("coco_results.json"), 0, NULL);
+    json_t *stored = json_loads(read_real("coco-mini/detections.json"), 0, NULL);
+    size_t matched = 0;
+    for (size_t i = 0; i < json_array_size(got); i++) {
+        json_t *record = json_array_get(got, i);
+        bool is_next = is_stored_record(record, json_array_get(stored, matched));
+        assert_true(is_next || number_at(record, "score") < 0.06);
+        matched += is_next;
+    }
+    assert_near(number_at(json_array_get(stored, matched), "image_id"), 285, 0);
+    json_decref(got);
+    json_decref(stored);
 }
 
 DEVICE_TEST(yolo_fastest_reaches_the_stored_map, EVERY_TYPE)

@@ -17,6 +17,7 @@ static const command *const commands[] = {
     &eval_command,
     &bench_command,
     &summary_command,
+    &keys_command,
     &detector_train_command,
     &detector_test_command,
     &detector_map_command,
@@ -84,6 +85,9 @@ static void print_overview(FILE *to)
     fputs("usage: darknet COMMAND ... [options]\n\ncommands:\n", to);
     for (const command *const *c = commands; *c; c++)
         fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
+    fputs("  yolo|coco train|test|valid|recall CFG WEIGHTS\n"
+          "      The detector commands, with YOLOv1's built-in names and lists.\n",
+          to);
     fputs("\noptions of every command (darknet COMMAND --help lists its own):\n", to);
     flags_print_help(to, shared_flags);
     fprintf(to, "\nexample:\n  darknet %s %s\n", commands[0]->name, commands[0]->example);

@@ -12,7 +12,7 @@
 static const char *const generator_names[] = {"none", "shapes", "motion", NULL};
 static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator};
 
-static const cfg_key keys[] = {
+const cfg_key data_file_keys[] = {
     CFG_TEXT(data_file, train, .help = "the list of training images"),
     CFG_TEXT(data_file, valid, .help = "the list of images to score on"),
     CFG_TEXT(data_file, names, .help = "the file of class names, one a line"),
@@ -48,7 +48,8 @@ static bool read_keys(data_file *data, arena *a, const char *path, error *err)
     if (!cfg_read_flat(&section, a, path, err)) return false;
     if (cfg_find(&section, "val") && !cfg_find(&section, "valid"))
         return cfg_fail(err, &section, "val", "there is no key `val`\n  fix: write `valid`");
-    if (!cfg_check_keys(&section, keys, NULL, err) || !cfg_parse(data, a, &section, keys, err))
+    if (!cfg_check_keys(&section, data_file_keys, NULL, err) ||
+        !cfg_parse(data, a, &section, data_file_keys, err))
         return false;
     data->section = section;
     return true;

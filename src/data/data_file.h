@@ -14,6 +14,8 @@ typedef struct {
     int generate;
 } data_file;
 
+extern const cfg_key data_file_keys[];
+
 /* If the file describes a generated set that is not on the disk yet, this writes it. `path` may
  * also be a name from presets.h. */
 bool data_file_read(data_file *data, arena *a, const char *path, error *err);

@@ -11,7 +11,7 @@ enum { MAX_LAYERS = 10000 };
 
 static const cfg_key no_keys[] = {{0}};
 
-static const cfg_key option_keys[] = {
+const cfg_key net_layer_option_keys[] = {
     CFG_WORD(layer_options, name,
              .help = "for other layers to refer to, and in a safetensors file"),
     CFG_FLOAT(layer_options, learning_rate, .fallback = 1, CFG_RANGE(0, FLT_MAX),
@@ -58,9 +58,9 @@ static bool parse_layer(net_layer *layer, arena *a, const cfg_section *section, 
     const cfg_key *keys = layer->type->keys ? layer->type->keys : no_keys;
     void *values = arena_alloc(a, 1, layer->type->keys_size, err);
     layer->keys = values;
-    return values && cfg_check_keys(section, keys, option_keys, err) &&
+    return values && cfg_check_keys(section, keys, net_layer_option_keys, err) &&
            cfg_parse(values, a, section, keys, err) &&
-           cfg_parse(&layer->options, a, section, option_keys, err);
+           cfg_parse(&layer->options, a, section, net_layer_option_keys, err);
 }
 
 static void warn_of_commented_activations(const cfg_file *cfg, error *err)

@@ -13,6 +13,8 @@ typedef struct {
     bool onlyforward, train_only_bn, dontload, dontloadscales;
 } layer_options;
 
+extern const cfg_key net_layer_option_keys[];
+
 typedef struct {
     const layer_type *type;
     const void *keys;
