@@ -146,7 +146,7 @@ static void close_cache(void *cache)
     image_cache_close(cache);
 }
 
-enum { BATCH = 24, WIDTH = 72, HEIGHT = 56, AREA = WIDTH * HEIGHT };
+enum { BATCH = 64, WIDTH = 72, HEIGHT = 56, AREA = WIDTH * HEIGHT };
 
 /* `share` is that of the device which may keep the pairs. */
 static sample_pair *draw(const char *keys, int width, int height, float share, net **n)
