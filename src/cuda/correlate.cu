@@ -17,17 +17,20 @@ enum {
     PIECE_CELLS = 11, /* along a side */
     CHUNK = 128,      /* cells */
     SLAB_UNITS = 8,
-    STAGE_UNITS = (QUERIES + CHUNK) * SLAB_UNITS,
-    OUTPUTS_A_LANE = DIVIDE_UP(PIECE_CELLS * PIECE_CELLS, WARP),
+    ROW_BYTES = SLAB_UNITS * UNIT_BYTES,
+    STAGE_BYTES = (QUERIES + CHUNK) * ROW_BYTES,
+    PAIRS = CHUNK / 4 / 8,
 };
 
 struct score_job {
     tiling queries;
-    int sets;
-    int pieces, outputs, cells; /* along a side: of a window, of a piece, and of a piece */
-    int pitch;                  /* between the scores of two queries */
+    divisor sets, levels;
+    divisor pieces, outputs; /* along a side: of a window, and of a piece */
+    int cells;               /* along a side of a piece */
+    int pitch;               /* between the scores of two queries */
     int stages;
-    float2 *slopes; /* [pixel][set][level][piece], for the coordinates' gradient */
+    int parts;      /* blocks for each tile */
+    float2 *slopes; /* [pixel][part], for the coordinates' gradient */
 };
 
 /* A query's scores are in the order of its outputs. */
@@ -35,9 +38,13 @@ struct score_table {
     float *scores;
     int pitch, side, across, down;
 
-    __device__ float &at(int query, int i, int j) const
+    __device__ float *of(int query) const
     {
-        return scores[query * pitch + i * across + j * down];
+        return scores + query * pitch;
+    }
+    __device__ int offset(int2 cell) const
+    {
+        return (int)((unsigned)cell.x * across + (unsigned)cell.y * down);
     }
 };
 
@@ -49,15 +56,7 @@ struct score_block {
     score_table table;
 };
 
-/* A stage has a row for each query, then one for each cell. Rows are swizzled, so that the same
- * unit of 8 of them is in different banks. */
-__device__ __forceinline__ uint4 *unit_in(uint4 *stage, int row, int unit)
-{
-    return stage + row * SLAB_UNITS + (unit ^ row % 8);
-}
-
-using chunk_sums = warp_sums<CHUNK / 4 / 8>;
-constexpr int PAIRS = CHUNK / 4 / 8;
+using chunk_sums = warp_sums<PAIRS>;
 
 __device__ __forceinline__ int first_cell_of_warp()
 {
@@ -69,44 +68,49 @@ __device__ __forceinline__ int cell_of(int pair, int second)
     return first_cell_of_warp() + 8 * pair + threadIdx.x % 4 * 2 + second;
 }
 
+/* A stage has a swizzled row for each query, then one for each cell. */
 template <class T>
-__device__ __forceinline__ void multiply_on_tensor_cores(chunk_sums &sums, uint4 *stage, int units)
+__device__ __forceinline__ void multiply_on_tensor_cores(chunk_sums &sums, uint32_t stage,
+                                                         int units)
 {
-    const int lane = threadIdx.x % WARP, query = sums.first_row() + lane % 16;
-    const int cell = QUERIES + first_cell_of_warp() + lane % 8 + lane / 16 * 8;
+    const unsigned lane = threadIdx.x % WARP;
+    const uint32_t queries = stage + swizzled<SLAB_UNITS>(sums.first_row() + lane % 16, lane / 16);
+    const uint32_t cells =
+        stage + swizzled<SLAB_UNITS>(QUERIES + first_cell_of_warp() + lane % 8 + lane / 16 * 8,
+                                     lane / 8 % 2);
 #pragma unroll
     for (int unit = 0; unit < SLAB_UNITS; unit += 2) {
-        if (unit >= units) break;
-        uint32_t a[2][4], b[4];
+        if (unit == SLAB_UNITS / 2 && units <= unit) break;
+        uint32_t a[2][4], b[2][4];
 #pragma unroll
-        for (int i = 0; i < 2; i++)
-            load_matrices<false>(a[i],
-                                 shared_address(unit_in(stage, query + 16 * i, unit + lane / 16)));
-#pragma unroll
-        for (int pair = 0; pair < PAIRS; pair += 2) {
-            load_matrices<false>(
-                b, shared_address(unit_in(stage, cell + 8 * pair, unit + lane / 8 % 2)));
-#pragma unroll
-            for (int i = 0; i < 2; i++) {
-                mma_16x8x16<T>(sums.fragments[i][pair], a[i], b[0], b[1]);
-                mma_16x8x16<T>(sums.fragments[i][pair + 1], a[i], b[2], b[3]);
-            }
+        for (int i = 0; i < 2; i++) {
+            load_matrices<false>(a[i], (queries ^ unit * UNIT_BYTES) + 16 * i * ROW_BYTES);
+            load_matrices<false>(b[i], (cells ^ unit * UNIT_BYTES) + 16 * i * ROW_BYTES);
         }
+#pragma unroll
+        for (int pair = 0; pair < PAIRS; pair++)
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                mma_16x8x16<T>(sums.fragments[i][pair], a[i], b[pair / 2][pair % 2 * 2],
+                               b[pair / 2][pair % 2 * 2 + 1]);
     }
 }
 
 template <class T>
-__device__ __forceinline__ void multiply_plainly(chunk_sums &sums, uint4 *stage, int units)
+__device__ __forceinline__ void multiply_plainly(chunk_sums &sums, uint32_t stage, int units)
 {
 #pragma unroll 1
-    for (int unit = 0; unit < units; unit++) {
+    for (int unit = 0; unit < min(units, (int)SLAB_UNITS); unit++) {
+        auto load = [&](int row, int eights) {
+            uint32_t at = stage + swizzled<SLAB_UNITS>(row, unit) + 8 * eights * ROW_BYTES;
+            return widen<T>(shared_at<uint4>(at));
+        };
         floats<UNIT<T>> a[chunk_sums::ROWS];
 #pragma unroll
-        for (int i = 0; i < chunk_sums::ROWS; i++)
-            a[i] = widen<T>(*unit_in(stage, sums.row(i), unit));
+        for (int i = 0; i < chunk_sums::ROWS; i++) a[i] = load(sums.row(0), i);
 #pragma unroll
         for (int j = 0; j < 2 * PAIRS; j++) {
-            auto b = widen<T>(*unit_in(stage, QUERIES + cell_of(j / 2, j % 2), unit));
+            auto b = load(QUERIES + cell_of(0, j % 2), j / 2);
 #pragma unroll
             for (int k = 0; k < UNIT<T>; k++)
 #pragma unroll
@@ -116,92 +120,107 @@ __device__ __forceinline__ void multiply_plainly(chunk_sums &sums, uint4 *stage,
     }
 }
 
-__device__ __forceinline__ void keep_scores(const score_block &b, chunk_sums &sums, cell_box box,
-                                            int first_cell)
+__device__ __forceinline__ void keep_scores(const score_block &b, chunk_sums &sums,
+                                            const cell_list &cells, int first_cell)
 {
     int2 corners[chunk_sums::ROWS];
+    unsigned origins[chunk_sums::ROWS]; /* where the score of cell (0, 0) would be */
 #pragma unroll
-    for (int i = 0; i < chunk_sums::ROWS; i++)
+    for (int i = 0; i < chunk_sums::ROWS; i++) {
         corners[i] = {b.windows[sums.row(i)].x, b.windows[sums.row(i)].y};
+        origins[i] = shared_address(b.table.of(sums.row(i))) - 4U * b.table.offset(corners[i]);
+    }
 #pragma unroll
     for (int j = 0; j < 2 * PAIRS; j++) {
-        int2 cell = box.cell(first_cell + cell_of(j / 2, j % 2));
+        const int2 cell = cells[first_cell + cell_of(j / 2, j % 2)];
+        const unsigned offset = 4U * b.table.offset(cell);
 #pragma unroll
-        for (int i = 0; i < chunk_sums::ROWS; i++) {
-            unsigned x = cell.x - corners[i].x, y = cell.y - corners[i].y;
-            if (max(x, y) < (unsigned)b.table.side)
-                b.table.at(sums.row(i), x, y) = sums.at(i, j / 2, j % 2);
-        }
+        for (int i = 0; i < chunk_sums::ROWS; i++)
+            if (is_in_window(cell, corners[i], b.table.side))
+                shared_at<float>(origins[i] + offset) = sums.at(i, j / 2, j % 2);
     }
 }
 
-/* Copies the box's chunks into stages, slab after slab. A thread has one unit of every 32nd row. */
+/* Copies a box's chunks into stages, slab after slab. A thread has one unit of every 32nd row. The
+ * rows that do not exist get pixel 0, and their scores are not kept. */
 template <class T>
 struct slab_reader {
-    enum { ROWS_AT_ONCE = THREADS / SLAB_UNITS, OF_QUERIES = QUERIES / ROWS_AT_ONCE };
-    int pixels[(QUERIES + CHUNK) / ROWS_AT_ONCE];
+    enum { SLAB = SLAB_UNITS * UNIT<T>, ROWS_AT_ONCE = THREADS / SLAB_UNITS };
+    const T *queries[QUERIES / ROWS_AT_ONCE], *cells[CHUNK / ROWS_AT_ONCE];
+    int channels, lanes;
     int first_cell = 0, channel = 0;
+    int query_copies; /* that are still needed; few slabs stay in their stages */
 
-    __device__ explicit slab_reader(query_tile tile)
+    __device__ slab_reader(const score_block &b, int stages)
     {
+        const channel_run<T> first(b.first, threadIdx.x % SLAB_UNITS * UNIT<T>);
 #pragma unroll
-        for (int k = 0; k < OF_QUERIES; k++) pixels[k] = tile.pixel(row(k));
+        for (int k = 0; k < COUNT_OF(queries); k++)
+            queries[k] = first.at(max(b.tile.pixel(row(k)), 0));
+        channels = b.first.c;
+        lanes = first.lanes;
+        query_copies = channels <= stages * SLAB ? stages : INT_MAX;
     }
     static __device__ int row(int k)
     {
         return k * ROWS_AT_ONCE + threadIdx.x / SLAB_UNITS;
     }
-    __device__ void read_next(uint4 *stage, const score_block &b, cell_box box)
+    __device__ void start_chunk(const score_block &b, const cell_list &list)
     {
-        if (first_cell >= box.cells()) return;
-        const int unit = threadIdx.x % SLAB_UNITS;
-        if (channel == 0) {
+        const channel_run<T> second(b.second, threadIdx.x % SLAB_UNITS * UNIT<T>);
 #pragma unroll
-            for (int k = OF_QUERIES; k < COUNT_OF(pixels); k++) {
-                int2 cell = box.cell(first_cell + row(k) - QUERIES);
-                pixels[k] = b.cells.pixel(cell.x, cell.y);
-            }
+        for (int k = 0; k < COUNT_OF(cells); k++) {
+            const int2 cell = list[first_cell + row(k)];
+            cells[k] = second.at(max(b.cells.pixel(cell.x, cell.y), 0));
         }
+    }
+    __device__ void read_next(uint32_t stage, const score_block &b, const cell_list &list)
+    {
+        if (first_cell >= list.count) return;
+        if (channel == 0) start_chunk(b, list);
+        const uint32_t to = stage + swizzled<SLAB_UNITS>(row(0), threadIdx.x % SLAB_UNITS);
+        const bool exists = channel < lanes;
 #pragma unroll
-        for (int k = 0; k < COUNT_OF(pixels); k++)
-            copy_unit<T>(unit_in(stage, row(k), unit), k < OF_QUERIES ? b.first : b.second,
-                         pixels[k], channel + unit * UNIT<T>);
-        channel += SLAB_UNITS * UNIT<T>;
-        if (channel < b.first.c) return;
+        for (int k = 0; k < COUNT_OF(queries); k++)
+            if (query_copies > 0)
+                copy_unit(to + k * ROWS_AT_ONCE * ROW_BYTES, queries[k] + channel, exists);
+#pragma unroll
+        for (int k = 0; k < COUNT_OF(cells); k++)
+            copy_unit(to + (QUERIES + k * ROWS_AT_ONCE) * ROW_BYTES, cells[k] + channel,
+                      exists && first_cell + row(k) < list.count);
+        query_copies--;
+        channel += SLAB;
+        if (channel < channels) return;
         channel = 0;
         first_cell += CHUNK;
     }
 };
 
 template <class T, bool TENSOR_CORES>
-__device__ __forceinline__ void score_box(const score_block &b, cell_box box, uint4 *stages,
-                                          int stage_count)
+__device__ __forceinline__ void score_box(const score_block &b, const cell_list &cells,
+                                          uint32_t stage, int stages)
 {
     const int units = tensor_lanes(b.first) / UNIT<T>;
-    uint4 *stage = stages, *other = stages + (stage_count - 1) * STAGE_UNITS;
-    slab_reader<T> reader(b.tile);
-    reader.read_next(stage, b, box);
-    for (int first_cell = 0; first_cell < box.cells(); first_cell += CHUNK) {
-        const bool has_cells = first_cell + first_cell_of_warp() < box.cells();
+    const uint32_t both = 2 * stage + (stages - 1) * STAGE_BYTES;
+    slab_reader<T> reader(b, stages);
+    reader.read_next(stage, b, cells);
+    for (int first_cell = 0; first_cell < cells.count; first_cell += CHUNK) {
+        const bool has_cells = first_cell + first_cell_of_warp() < cells.count;
         chunk_sums sums;
-        for (int unit = 0; unit < units; unit += SLAB_UNITS) {
+#pragma unroll 1
+        for (int left = units; left > 0; left -= SLAB_UNITS, stage = both - stage) {
             await_units();
-            if (stage_count > 1) reader.read_next(other, b, box);
-            if (has_cells) {
-                if constexpr (!TENSOR_CORES)
-                    multiply_plainly<T>(sums, stage, min(units - unit, (int)SLAB_UNITS));
-                else if constexpr (HAS_MMA)
-                    multiply_on_tensor_cores<T>(sums, stage, units - unit);
-            }
-            if (stage_count == 1) {
+            if (TENSOR_CORES || stages > 1) reader.read_next(both - stage, b, cells);
+            if constexpr (TENSOR_CORES && HAS_MMA) {
+                if (has_cells) multiply_on_tensor_cores<T>(sums, stage, left);
+            } else {
+                if (has_cells) multiply_plainly<T>(sums, stage, left);
+                if (stages > 1) continue;
                 __syncthreads();
-                reader.read_next(other, b, box);
+                reader.read_next(stage, b, cells);
             }
-            uint4 *used = stage;
-            stage = other;
-            other = used;
         }
-        if (has_cells) keep_scores(b, sums, box, first_cell);
+        if (has_cells) keep_scores(b, sums, cells, first_cell);
     }
 }
 
@@ -210,121 +229,131 @@ template <class T>
 __device__ __forceinline__ void score_scattered(const score_block &b)
 {
     enum { TEAM = 8, TEAMS = WARP / TEAM, CELLS = 5 };
-    const int lane = threadIdx.x % WARP, side = b.table.side;
+    const int team = threadIdx.x % WARP / TEAM, member = threadIdx.x % TEAM;
+    const channel_run<T> queries(b.first, member * UNIT<T>), map(b.second, member * UNIT<T>);
     for (int query = threadIdx.x / WARP; query < QUERIES; query += WARPS) {
-        const correlation_window w = b.windows[query];
-        const cell_box box = square_at(w.x, w.y, side).clipped({0, 0, b.cells.w, b.cells.h});
-        for (int first = 0; first < box.cells(); first += TEAMS * CELLS) {
-            int pixels[CELLS], places[CELLS];
+        const int2 corner = {b.windows[query].x, b.windows[query].y};
+        const cell_list cells(
+            square_at(corner.x, corner.y, b.table.side).clipped({0, 0, b.cells.w, b.cells.h}));
+        const T *own = queries.at(b.tile.pixel(query));
+        for (int first = 0; first < cells.count; first += TEAMS * CELLS) {
+            const T *from[CELLS];
+            int places[CELLS];
             float sums[CELLS] = {};
 #pragma unroll
             for (int k = 0; k < CELLS; k++) {
-                int2 cell = box.cell(first + k * TEAMS + lane / TEAM);
-                pixels[k] = b.cells.pixel(cell.x, cell.y);
-                places[k] = (cell.x - w.x) + min(cell.y - w.y, side) * WARP;
+                const int2 cell = cells[min(first + k * TEAMS + team, cells.count - 1)];
+                from[k] = map.at(b.cells.pixel(cell.x, cell.y));
+                places[k] = b.table.offset({cell.x - corner.x, cell.y - corner.y});
             }
 #pragma unroll 2
-            for (int c = lane % TEAM * UNIT<T>; c < b.first.c; c += TEAM * UNIT<T>) {
+            for (int c = 0; c < map.lanes; c += TEAM * UNIT<T>) {
                 uint4 raw[CELLS];
 #pragma unroll
-                for (int k = 0; k < CELLS; k++) raw[k] = fetch_unit<T>(b.second, pixels[k], c);
-                auto own = widen<T>(fetch_unit<T>(b.first, b.tile.pixel(query), c));
+                for (int k = 0; k < CELLS; k++) raw[k] = fetch_unit(from[k] + c, true);
+                const auto factors = widen<T>(fetch_unit(own + c, true));
 #pragma unroll
                 for (int k = 0; k < CELLS; k++) {
-                    auto cell = widen<T>(raw[k]);
+                    const auto values = widen<T>(raw[k]);
 #pragma unroll
-                    for (int i = 0; i < UNIT<T>; i++) sums[k] += own.at[i] * cell.at[i];
+                    for (int i = 0; i < UNIT<T>; i++) sums[k] += factors.at[i] * values.at[i];
                 }
             }
 #pragma unroll
             for (int k = 0; k < CELLS; k++) {
                 for (int d = TEAM / 2; d > 0; d /= 2)
                     sums[k] += __shfl_xor_sync(ALL_LANES, sums[k], d);
-                if (lane % TEAM == 0 && pixels[k] >= 0)
-                    b.table.at(query, places[k] % WARP, places[k] / WARP) = sums[k];
+                if (member == 0 && first + k * TEAMS + team < cells.count)
+                    b.table.of(query)[places[k]] = sums[k];
             }
         }
     }
 }
 
-/* The outputs that a lane handles, for every query. */
-struct lane_outputs {
-    int places[OUTPUTS_A_LANE];   /* among a query's scores */
-    int channels[OUTPUTS_A_LANE]; /* or -1 */
-
-    __device__ lane_outputs(const correlation_settings &s, const score_job &job,
-                            window_choice choice)
-    {
-#pragma unroll
-        for (int k = 0; k < OUTPUTS_A_LANE; k++) {
-            unsigned slow = k * WARP + threadIdx.x % WARP;
-            int fast = take(slow, job.outputs);
-            int i = choice.offset.x + (s.lookup ? slow : fast);
-            int j = choice.offset.y + (s.lookup ? fast : slow);
-            bool exists = (int)slow < job.outputs && max(i, j) < correlation_side(&s);
-            places[k] = exists ? slow * job.cells + fast : 0;
-            channels[k] = exists ? correlation_first_channel(&s, choice.set, choice.level) +
-                                       correlation_channel(&s, i, j)
-                                 : -1;
-        }
+/* A warp's lanes share out the piece's outputs. Calls body(place among a query's scores, channel)
+ * for each of this lane's. */
+template <class Body>
+__device__ __forceinline__ void for_each_output(const correlation_settings &s, const score_job &job,
+                                                window_choice choice, Body body)
+{
+#pragma unroll 1
+    for (unsigned k = threadIdx.x % WARP; k < job.outputs.value * job.outputs.value; k += WARP) {
+        unsigned slow = k, fast = job.outputs.split(slow);
+        const int i = choice.offset.x + (s.lookup ? slow : fast);
+        const int j = choice.offset.y + (s.lookup ? fast : slow);
+        if (max(i, j) < correlation_side(&s))
+            body(slow * job.cells + fast, correlation_first_channel(&s, choice.set, choice.level) +
+                                              correlation_channel(&s, i, j));
     }
-};
+}
 
 __device__ __forceinline__ correlation_corners scores_around(score_table t, int query, int place)
 {
-    const float *at = &t.at(query, 0, 0) + place;
+    const float *at = t.of(query) + place;
     return {at[0], at[t.side], at[1], at[t.side + 1]};
 }
 
 template <class T>
-__device__ __forceinline__ void store_outputs(const op &o, const score_block &b, lane_outputs own,
-                                              bool clears_spare_lanes)
+__device__ __forceinline__ void store_outputs(const op &o, const score_job &job,
+                                              const score_block &b, window_choice choice)
 {
     const correlation_settings &s = o.correlation;
-    for (int query = threadIdx.x / WARP; query < QUERIES; query += WARPS) {
-        const int pixel = b.tile.pixel(query), spare = o.out.c + threadIdx.x % WARP;
-        if (pixel < 0) continue;
-        const correlation_window w = b.windows[query];
-        float values[OUTPUTS_A_LANE];
+    const query_row row(b.tile);
+    for_each_output(s, job, choice, [&](int place, int channel) {
+        float values[TILE];
+        if (s.lookup) {
 #pragma unroll
-        for (int k = 0; k < OUTPUTS_A_LANE; k++)
-            values[k] =
-                s.scale * (s.lookup
-                               ? correlation_blend(w, scores_around(b.table, query, own.places[k]))
-                               : (&b.table.at(query, 0, 0))[own.places[k]]);
+            for (int k = 0; k < TILE; k++)
+                values[k] =
+                    s.scale * correlation_blend(b.windows[row.first + k],
+                                                scores_around(b.table, row.first + k, place));
+        } else {
+#pragma unroll
+            for (int k = 0; k < TILE; k++) values[k] = s.scale * b.table.of(row.first + k)[place];
+        }
         replace_by_values(o.activation, values);
-        T *out = tensor_at<T>(o.out, pixel, 0);
+        const channel_run<T> out(o.out, channel);
 #pragma unroll
-        for (int k = 0; k < OUTPUTS_A_LANE; k++)
-            if (own.channels[k] >= 0) out[own.channels[k]] = T(values[k]);
-        if (clears_spare_lanes && spare < tensor_lanes(o.out)) out[spare] = T(0.0f);
-    }
+        for (int k = 0; k < TILE; k++)
+            if (k < row.count) *out.at(row.pixel_of(k)) = T(values[k]);
+    });
 }
 
-/* `slopes` is the block's entry for pixel 0, and `pitch` leads to the next pixel's. */
 template <class T>
-__device__ __forceinline__ void store_slopes(float2 *slopes, size_t pitch, const op &o,
-                                             const score_block &b, lane_outputs own, float scale)
+__device__ __forceinline__ void clear_spare_lanes(const tensor &out, query_tile tile)
 {
-#pragma unroll 2
-    for (int query = threadIdx.x / WARP; query < QUERIES; query += WARPS) {
-        const int pixel = b.tile.pixel(query);
-        const correlation_window w = b.windows[query];
-        float2 sum = {0.0f, 0.0f};
+    const int pixel = tile.pixel(threadIdx.x);
+    if (threadIdx.x >= QUERIES || pixel < 0) return;
+    for (int c = out.c; c < tensor_lanes(out); c++) *tensor_at<T>(out, pixel, c) = T(0.0f);
+}
+
+template <class T>
+__device__ __forceinline__ void store_slopes(const op &o, const score_job &job,
+                                             const score_block &b, window_choice choice, int part)
+{
+    const query_row row(b.tile);
+    if (row.count <= 0) return;
+    float2 sums[TILE] = {};
+    for_each_output(o.correlation, job, choice, [&](int place, int channel) {
+        const channel_run<T> grads(o.grad, channel);
 #pragma unroll
-        for (int k = 0; k < OUTPUTS_A_LANE; k++) {
-            if (pixel < 0 || own.channels[k] < 0) continue;
-            float grad = *tensor_at<T>(o.grad, pixel, own.channels[k]);
-            correlation_corners around = scores_around(b.table, query, own.places[k]);
-            sum.x += grad * correlation_slope_across(w, around);
-            sum.y += grad * correlation_slope_down(w, around);
+        for (int k = 0; k < TILE; k++) {
+            const float grad = *grads.at(row.pixel_of(min(k, row.count - 1)));
+            const correlation_corners around = scores_around(b.table, row.first + k, place);
+            sums[k].x += grad * correlation_slope_across(b.windows[row.first + k], around);
+            sums[k].y += grad * correlation_slope_down(b.windows[row.first + k], around);
         }
+    });
+    const float scale = correlation_slope_scale(&o.correlation, choice.level);
+#pragma unroll
+    for (int k = 0; k < TILE; k++) {
         for (int d = WARP / 2; d > 0; d /= 2) {
-            sum.x += __shfl_xor_sync(ALL_LANES, sum.x, d);
-            sum.y += __shfl_xor_sync(ALL_LANES, sum.y, d);
+            sums[k].x += __shfl_xor_sync(ALL_LANES, sums[k].x, d);
+            sums[k].y += __shfl_xor_sync(ALL_LANES, sums[k].y, d);
         }
-        if (pixel >= 0 && threadIdx.x % WARP == 0)
-            slopes[pixel * pitch] = {scale * sum.x, scale * sum.y};
+        if (k < row.count && threadIdx.x % WARP == 0)
+            job.slopes[(size_t)row.pixel_of(k) * job.parts + part] = {scale * sums[k].x,
+                                                                      scale * sums[k].y};
     }
 }
 
@@ -332,46 +361,40 @@ template <class T, bool TENSOR_CORES>
 __global__ void __launch_bounds__(THREADS, TENSOR_CORES ? 3 : 2)
     score_kernel(const __grid_constant__ op o, const __grid_constant__ score_job job)
 {
-    extern __shared__ __align__(128) uint4 stages[];
-    const correlation_settings &s = o.correlation;
-    const int pieces = job.pieces * job.pieces;
+    extern __shared__ __align__(ROW_BYTES) char stages[];
+    const bool lookup = o.correlation.lookup;
     unsigned index = blockIdx.x;
-    const int piece = take(index, pieces), tile = take(index, job.queries.tiles);
-    const int set = take(index, job.sets), level = take(index, s.levels);
-    const window_choice choice = {
-        set,
-        level,
-        job.cells,
-        {piece % job.pieces * job.outputs, piece / job.pieces * job.outputs}};
-    auto *windows = reinterpret_cast<placed_window *>(stages + job.stages * STAGE_UNITS);
+    const int piece_x = job.pieces.split(index), piece_y = job.pieces.split(index);
+    const int tile = job.queries.tiles.split(index);
+    const int set = job.sets.split(index), level = job.levels.split(index);
+    const int outputs = job.outputs.value, pieces = job.pieces.value;
+    const window_choice choice = {set, level, job.cells, {piece_x * outputs, piece_y * outputs}};
+    auto *windows = reinterpret_cast<placed_window *>(stages + job.stages * STAGE_BYTES);
     const score_block b = {o.in,
                            o.pyramid[level],
                            {job.queries.plane_of(o.in, index), job.queries.corner_of(tile)},
                            job.queries.plane_of(o.pyramid[level], index),
                            windows,
                            {reinterpret_cast<float *>(windows + QUERIES), job.pitch, job.cells,
-                            s.lookup ? job.cells : 1, s.lookup ? 1 : job.cells}};
+                            lookup ? job.cells : 1, lookup ? 1 : job.cells}};
+    __shared__ cell_box box;
+#pragma unroll 1
     for (int i = threadIdx.x; i < QUERIES / 4 * job.pitch; i += THREADS)
         reinterpret_cast<float4 *>(b.table.scores)[i] = {};
 
     await_previous_kernel();
-    cell_box box =
-        place_windows<T>(threadIdx.x < WARP ? windows : nullptr, o, b.tile, b.cells, choice);
-    if (is_scattered<TENSOR_CORES>(box, job.cells)) {
-        __syncthreads();
+    if (threadIdx.x < WARP) place_windows<T>(windows, &box, o, b.tile, b.cells, choice);
+    __syncthreads();
+    if (is_scattered<TENSOR_CORES>(box, job.cells))
         score_scattered<T>(b);
-    } else {
-        score_box<T, TENSOR_CORES>(b, box, stages, job.stages);
-    }
+    else
+        score_box<T, TENSOR_CORES>(b, cell_list(box), shared_address(stages), job.stages);
     __syncthreads();
 
-    const int part = (set * s.levels + level) * pieces + piece;
-    const lane_outputs own(s, job, choice);
-    if (o.kind == OP_CORRELATE)
-        store_outputs<T>(o, b, own, part == job.sets * s.levels * pieces - 1);
-    else
-        store_slopes<T>(job.slopes + part, (size_t)job.sets * s.levels * pieces, o, b, own,
-                        correlation_slope_scale(&s, level));
+    const int part = ((set * job.levels.value + level) * pieces + piece_y) * pieces + piece_x;
+    if (o.kind != OP_CORRELATE) return store_slopes<T>(o, job, b, choice, part);
+    store_outputs<T>(o, job, b, choice);
+    if (part == job.parts - 1) clear_spare_lanes<T>(o.out, b.tile);
 }
 
 /* A thread has one pair of the coordinates' lanes. */
@@ -397,19 +420,19 @@ __global__ void __launch_bounds__(THREADS)
 void gpu_correlate(gpu_queue *q, const op &o)
 {
     const correlation_settings &s = o.correlation;
-    score_job job = {tiling(o.in, s.step), op_coordinate_sets(&o)};
-    job.pieces = DIVIDE_UP(correlation_side(&s), PIECE_CELLS - s.lookup);
-    job.outputs = DIVIDE_UP(correlation_side(&s), job.pieces);
-    job.cells = job.outputs + s.lookup;
-    job.pitch = job.cells * job.cells | 1;
+    const int sets = op_coordinate_sets(&o);
+    const int pieces = DIVIDE_UP(correlation_side(&s), PIECE_CELLS - s.lookup);
+    const int outputs = DIVIDE_UP(correlation_side(&s), pieces), cells = outputs + s.lookup;
+    score_job job = {tiling(o.in, s.step), divisor(sets),    divisor(s.levels),
+                     divisor(pieces),      divisor(outputs), cells};
+    job.pitch = cells * cells | 1;
     job.stages = is_from_ampere_on(q->card) ? 2 : 1;
-    const int parts = s.levels * job.pieces * job.pieces;
+    job.parts = sets * s.levels * pieces * pieces;
     if (o.kind == OP_CORRELATE_COORDS_GRAD)
-        job.slopes = queue_scratch<float2>(q, tensor_pixels(o.in) * job.sets * parts);
+        job.slopes = queue_scratch<float2>(q, tensor_pixels(o.in) * job.parts);
 
-    const launch_shape shape = {(unsigned)job.queries.planes * job.queries.tiles * job.sets * parts,
-                                THREADS,
-                                job.stages * STAGE_UNITS * sizeof(uint4) +
+    const launch_shape shape = {job.queries.planes * job.queries.tiles.value * job.parts, THREADS,
+                                job.stages * STAGE_BYTES +
                                     QUERIES * (sizeof(placed_window) + job.pitch * sizeof(float))};
     with_arithmetic(q->card, o.in.type, [&](auto element, auto tensor_cores) {
         queue_launch(q, "correlation scores", score_kernel<decltype(element), tensor_cores.value>,
@@ -421,6 +444,6 @@ void gpu_correlate(gpu_queue *q, const op &o)
         (unsigned)DIVIDE_UP(tensor_pixels(o.out) * tensor_lanes(o.out) / 2, THREADS);
     with_element_type(o.out.type, [&](auto element) {
         queue_launch(q, "correlation slopes", total_slopes_kernel<decltype(element)>,
-                     {blocks, THREADS}, o.out, o.addend, job.slopes, parts);
+                     {blocks, THREADS}, o.out, o.addend, job.slopes, job.parts / sets);
     });
 }

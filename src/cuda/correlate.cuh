@@ -21,14 +21,6 @@ enum { UNIT_BYTES = 16 };
 template <class T>
 constexpr int UNIT = UNIT_BYTES / sizeof(T);
 
-/* Takes the remainder off an index. */
-static __device__ __forceinline__ int take(unsigned &index, unsigned count)
-{
-    unsigned whole = index;
-    index /= count;
-    return (int)(whole - index * count);
-}
-
 /* One plane of one tensor. */
 struct plane {
     int first, w, h;
@@ -44,27 +36,29 @@ struct plane {
 
 /* How a map is cut into planes, and those into tiles. */
 struct tiling {
-    int step, phases_x, phases_y, planes;
-    int tiles_x, tiles; /* in the largest plane */
+    int step, planes;
+    divisor phases_x, phases_y;
+    divisor tiles_x, tiles; /* in the largest plane */
 
     tiling(const tensor &map, int cell_step)
-        : step(cell_step), phases_x(MIN(step, map.w)), phases_y(MIN(step, map.h)),
-          planes(map.n * phases_x * phases_y), tiles_x(DIVIDE_UP(map.w, step * TILE)),
-          tiles(tiles_x * DIVIDE_UP(map.h, step * TILE))
+        : step(cell_step), planes(map.n * MIN(step, map.w) * MIN(step, map.h)),
+          phases_x(MIN(step, map.w)), phases_y(MIN(step, map.h)),
+          tiles_x(DIVIDE_UP(map.w, step * TILE)),
+          tiles(tiles_x.value * DIVIDE_UP(map.h, step * TILE))
     {
     }
 
     __device__ plane plane_of(const tensor &map, unsigned index) const
     {
         if (step == 1) return {(int)index * map.h * map.w, map.w, map.h, 1, map.w};
-        int x = take(index, phases_x), y = take(index, phases_y);
+        int x = phases_x.split(index), y = phases_y.split(index);
         return {((int)index * map.h + y) * map.w + x, DIVIDE_UP(map.w - x, step),
                 DIVIDE_UP(map.h - y, step), step, step * map.w};
     }
 
     __device__ int2 corner_of(unsigned tile) const
     {
-        int x = take(tile, tiles_x);
+        int x = tiles_x.split(tile);
         return {x * TILE, (int)tile * TILE};
     }
 };
@@ -80,9 +74,25 @@ struct query_tile {
     plane map;
     int2 corner;
 
-    __device__ int pixel(int query) const
+    __device__ int pixel(unsigned query) const
     {
         return map.pixel(corner.x + query % TILE, corner.y + query / TILE);
+    }
+};
+
+/* The warp's own row of a tile. */
+struct query_row {
+    int first, count; /* queries */
+    int pixel, across;
+
+    __device__ explicit query_row(query_tile tile)
+        : first(threadIdx.x / WARP * TILE), pixel(tile.pixel(first)), across(tile.map.across)
+    {
+        count = pixel < 0 ? 0 : tile.map.w - tile.corner.x;
+    }
+    __device__ int pixel_of(int k) const
+    {
+        return pixel + k * across;
     }
 };
 
@@ -98,12 +108,6 @@ struct alignas(16) cell_box {
     {
         return is_empty() ? 0 : (right - left) * (bottom - top);
     }
-    /* Row by row. Those past the last are in no map and in no window. */
-    __device__ int2 cell(unsigned index) const
-    {
-        int x = left + take(index, right - left), y = top + (int)index;
-        return {x, y < bottom ? y : 3 << 28};
-    }
     __device__ cell_box clipped(cell_box to) const
     {
         return {max(left, to.left), max(top, to.top), min(right, to.right), min(bottom, to.bottom)};
@@ -113,6 +117,29 @@ struct alignas(16) cell_box {
 static __device__ __forceinline__ cell_box square_at(int x, int y, int side)
 {
     return {x, y, x + side, y + side};
+}
+
+/* A box's cells, row by row. Their count times its width must be below 2^30. */
+struct cell_list {
+    int left, top, width, count;
+    unsigned inverse;
+
+    __device__ explicit cell_list(cell_box box)
+        : left(box.left), top(box.top), width(box.right - box.left), count(box.cells()),
+          inverse(0x80000000U / max(width, 1) + 1)
+    {
+    }
+    /* Those past the last are in no map and in no window. */
+    __device__ int2 operator[](int index) const
+    {
+        int row = (int)__umulhi(2 * index, inverse);
+        return {left + index - row * width, index < count ? top + row : 3 << 28};
+    }
+};
+
+static __device__ __forceinline__ bool is_in_window(int2 cell, int2 corner, int side)
+{
+    return max((unsigned)(cell.x - corner.x), (unsigned)(cell.y - corner.y)) < (unsigned)side;
 }
 
 /* So that it moves in one piece. */
@@ -129,13 +156,14 @@ static __device__ __forceinline__ int warp_least(int value)
 #endif
 }
 
+/* Zeros unless they exist. */
 template <class T>
-__device__ __forceinline__ float2 load_pair(const T *from)
+__device__ __forceinline__ float2 load_pair(const T *from, bool exists = true)
 {
     if constexpr (std::is_same_v<T, float>)
-        return *reinterpret_cast<const float2 *>(from);
+        return exists ? *reinterpret_cast<const float2 *>(from) : float2{};
     else
-        return pair_widen<T>(*reinterpret_cast<const uint32_t *>(from));
+        return pair_widen<T>(exists ? *reinterpret_cast<const uint32_t *>(from) : 0);
 }
 
 template <class T>
@@ -154,11 +182,10 @@ struct window_choice {
     int2 offset;
 };
 
-/* Called by whole warps. Returns the bounding box of the windows' cells in `cells`, and stores the
- * windows unless `to` is null. */
+/* Called by one whole warp. Stores the windows, and the bounding box of their cells in `cells`. */
 template <class T>
-__device__ __forceinline__ cell_box place_windows(placed_window *to, const op &o, query_tile tile,
-                                                  plane cells, window_choice choice)
+__device__ __forceinline__ void place_windows(placed_window *to, cell_box *box, const op &o,
+                                              query_tile tile, plane cells, window_choice choice)
 {
     cell_box all = {INT_MAX, INT_MAX, 0, 0};
 #pragma unroll
@@ -176,42 +203,62 @@ __device__ __forceinline__ cell_box place_windows(placed_window *to, const op &o
                                     tile.corner.y + query / TILE, uv.x, uv.y);
         w.x += choice.offset.x;
         w.y += choice.offset.y;
-        if (to) to[query] = {w};
+        to[query] = {w};
         cell_box own = square_at(w.x, w.y, choice.side).clipped({0, 0, cells.w, cells.h});
         if (!own.is_empty())
             all = {min(all.left, own.left), min(all.top, own.top), max(all.right, own.right),
                    max(all.bottom, own.bottom)};
     }
-    return {warp_least(all.left), warp_least(all.top), -warp_least(-all.right),
-            -warp_least(-all.bottom)};
+    all = {warp_least(all.left), warp_least(all.top), -warp_least(-all.right),
+           -warp_least(-all.bottom)};
+    if (threadIdx.x % WARP == 0) *box = all;
 }
 
 /* Whether it is cheaper for each query to read its own window than for the tile to take the box. */
 template <bool TENSOR_CORES>
 __device__ __forceinline__ bool is_scattered(cell_box box, int side)
 {
-    return box.cells() > (TENSOR_CORES ? 24 : 10) * side * side + 2 * QUERIES;
+    constexpr int MOST_LISTED = 1 << 15;
+    return box.cells() > min((TENSOR_CORES ? 24 : 10) * side * side + 2 * QUERIES, MOST_LISTED);
 }
 
-/* Zeros if the pixel is -1 or the channel is past the last pack. */
+/* A tensor from one channel on, with as little as a loop needs of it. */
 template <class T>
-__device__ __forceinline__ uint4 fetch_unit(const tensor &map, int pixel, int channel)
+struct channel_run {
+    T *first;
+    unsigned stride;
+    int lanes; /* that are left */
+
+    __device__ channel_run(const tensor &t, int channel)
+        : first(static_cast<T *>(t.data) + channel), stride(t.stride),
+          lanes(tensor_lanes(t) - channel)
+    {
+    }
+    __device__ T *at(unsigned pixel) const
+    {
+        return first + (size_t)pixel * stride;
+    }
+};
+
+template <class T>
+__device__ __forceinline__ T &shared_at(uint32_t address)
 {
-    bool exists = pixel >= 0 && channel < tensor_lanes(map);
-    return exists ? *reinterpret_cast<const uint4 *>(tensor_at<T>(map, pixel, channel)) : uint4{};
+    return *static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
+static __device__ __forceinline__ uint4 fetch_unit(const void *from, bool exists)
+{
+    return exists ? *static_cast<const uint4 *>(from) : uint4{};
 }
 
 /* The same into shared memory, where it is once await_units() has returned. */
-template <class T>
-__device__ __forceinline__ void copy_unit(void *to, const tensor &map, int pixel, int channel)
+static __device__ __forceinline__ void copy_unit(uint32_t to, const void *from, bool exists)
 {
-    if constexpr (HAS_MMA) {
-        bool exists = pixel >= 0 && channel < tensor_lanes(map);
-        copy_async<UNIT_BYTES>(shared_address(to),
-                               exists ? tensor_at<T>(map, pixel, channel) : map.data, exists);
-    } else {
-        *static_cast<uint4 *>(to) = fetch_unit<T>(map, pixel, channel);
-    }
+#if __CUDA_ARCH__ >= 800
+    copy_async<UNIT_BYTES>(to, from, exists);
+#else
+    shared_at<uint4>(to) = fetch_unit(from, exists);
+#endif
 }
 
 /* For the whole block. */

@@ -10,6 +10,68 @@ namespace correlate
 
 enum { DEPTH = 64, ROWS_A_WARP = DEPTH / WARPS };
 
+/* What a first kernel works out for some levels. An item is one window of each query of a tile, and
+ * they are in the order [plane][level][set][tile]. */
+struct window_table {
+    tiling queries;
+    divisor sets, levels;
+    int side, across, down; /* of a window, and the steps among its weights */
+    cell_box *boxes;        /* [item] */
+    int2 *corners;          /* [item][query] */
+    tensor weights;         /* not yet scaled, with channels [set][level][cell] */
+
+    __device__ unsigned offset(int2 cell) const
+    {
+        return (unsigned)cell.x * across + (unsigned)cell.y * down;
+    }
+};
+
+/* Queues that kernel, for `count` levels from `first_level` on. `maps` gives their shapes. */
+window_table make_window_table(gpu_queue *q, const op &o, const tensor &queries, const tensor *maps,
+                               int first_level, int count);
+
+/* The weights of one window. They are moved as they are, so as bits. */
+template <class T>
+struct alignas(16) weighted_window {
+    using bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>;
+    int2 corner;
+    const bits *weights;
+
+    static __device__ weighted_window of(const window_table &table, int2 corner, int pixel, int set,
+                                         int level)
+    {
+        const int first = (set * table.levels.value + level) * table.side * table.side;
+        return {corner, tensor_at<bits>(table.weights, max(pixel, 0), first)};
+    }
+    __device__ bits weight_of(const window_table &table, int2 cell) const
+    {
+        __builtin_assume(__isGlobal(weights));
+        const unsigned offset = table.offset(cell) - table.offset(corner);
+        return is_in_window(cell, corner, table.side) ? weights[offset] : 0;
+    }
+};
+
+/* Those of a warp's 8 windows for two cells of each lane, so that a load stays in one window. */
+template <class T>
+struct weight_block {
+    using bits = typename weighted_window<T>::bits;
+    struct alignas(UNIT_BYTES) column {
+        bits of_window[ROWS_A_WARP];
+    } of_cell[2];
+    static_assert(DEPTH == 2 * WARP);
+
+    __device__ weight_block(const window_table &table, const weighted_window<T> *windows,
+                            int2 first, int2 second)
+    {
+#pragma unroll
+        for (int k = 0; k < ROWS_A_WARP; k++) {
+            const weighted_window<T> w = windows[k];
+            of_cell[0].of_window[k] = w.weight_of(table, first);
+            of_cell[1].of_window[k] = w.weight_of(table, second);
+        }
+    }
+};
+
 template <class T>
 constexpr int SLICE = WARP *UNIT<T>;
 
@@ -17,58 +79,21 @@ constexpr int SLICE = WARP *UNIT<T>;
 template <class T>
 struct alignas(16) product_operands {
     T rows[DEPTH][SLICE<T> + UNIT<T>];
-    T weights[QUERIES][DEPTH + UNIT<T>];
+    typename weight_block<T>::bits weights[QUERIES][DEPTH + UNIT<T>];
 
     /* Lane k gives the pixel of the warp's row k, or -1 for zeros. */
     __device__ void copy_rows(const tensor &map, int pixel, int first_channel)
     {
-        const int first = threadIdx.x / WARP * ROWS_A_WARP, column = threadIdx.x % WARP * UNIT<T>;
-#pragma unroll
-        for (int k = 0; k < ROWS_A_WARP; k++)
-            copy_unit<T>(&rows[first + k][column], map, __shfl_sync(ALL_LANES, pixel, k),
-                         first_channel + column);
-    }
-};
-
-/* Not yet scaled. `grad` has the gradients of the window's outputs, and is only read if the cell is
- * in the window. */
-template <class T, bool LOOKUP>
-__device__ __forceinline__ float cell_gradient(const T *grad, int side, correlation_window w,
-                                               int2 cell)
-{
-    const unsigned i = cell.x - w.x, j = cell.y - w.y, count = side;
-    const T *at = grad + (int)(LOOKUP ? i * count + j : j * count + i);
-    auto output = [&](unsigned back_x, unsigned back_y) {
-        bool exists = i - back_x < count && j - back_y < count;
-        return (float)(exists ? *(at - back_x * side - back_y) : T(0.0f));
-    };
-    if (!LOOKUP) return output(0, 0);
-    return correlation_blend(w, {output(0, 0), output(1, 0), output(0, 1), output(1, 1)});
-}
-
-/* For a warp's 8 queries and two cells of each lane, so that a load stays within one query's
- * gradients. `grad_of(k)` gives those of query k. */
-template <class T, class Gradients>
-__device__ __forceinline__ void
-weigh_cells(pack<float> (&weights)[2], const correlation_settings &s, const placed_window *windows,
-            const int2 (&cells)[2], Gradients grad_of)
-{
-    static_assert(ROWS_A_WARP == PACK && DEPTH == 2 * WARP);
-    auto weigh = [&](auto lookup) {
+        const int column = threadIdx.x % WARP * UNIT<T>;
+        const channel_run<T> from(map, first_channel + column);
+        const uint32_t to = shared_address(&rows[threadIdx.x / WARP * ROWS_A_WARP][column]);
 #pragma unroll
         for (int k = 0; k < ROWS_A_WARP; k++) {
-            const placed_window w = windows[k];
-#pragma unroll
-            for (int half = 0; half < 2; half++)
-                weights[half].lane[k] = cell_gradient<T, lookup.value>(
-                    grad_of(k), correlation_side(&s), w, cells[half]);
+            const int own = __shfl_sync(ALL_LANES, pixel, k);
+            copy_unit(to + k * sizeof rows[0], from.at(max(own, 0)), own >= 0 && from.lanes > 0);
         }
-    };
-    if (s.lookup)
-        weigh(std::true_type{});
-    else
-        weigh(std::false_type{});
-}
+    }
+};
 
 /* The warps' quarters take turns with groups of 16 channels, so all have work in a narrow map. */
 template <class T, bool TENSOR_CORES>
@@ -79,10 +104,13 @@ struct slice_sums : warp_sums<SLICE<T> / 32> {
     {
         return 16 * (slice_sums::quarter() + pair / 2 * 4);
     }
+    static constexpr __device__ int offset_of(int pair)
+    {
+        return pair / 2 * 64 + pair % 2 * (TENSOR_CORES ? 8 : 2);
+    }
     static __device__ int column(int pair)
     {
-        const int t = threadIdx.x % 4;
-        return group_of(pair) + (TENSOR_CORES ? pair % 2 * 8 + 2 * t : 4 * t + pair % 2 * 2);
+        return group_of(0) + threadIdx.x % 4 * (TENSOR_CORES ? 2 : 4) + offset_of(pair);
     }
 
     /* The operands past `depth` rows and past `channels` are zero. */
@@ -125,7 +153,9 @@ struct slice_sums : warp_sums<SLICE<T> / 32> {
     __device__ void multiply_plainly(const product_operands<T> &operands, int depth)
     {
         using four = std::conditional_t<sizeof(T) == 4, uint4, uint2>;
-        auto load = [](const T &first) { return widen<T>(reinterpret_cast<const four &>(first)); };
+        auto load = [](const auto &first) {
+            return widen<T>(reinterpret_cast<const four &>(first));
+        };
 #pragma unroll 1
         for (int k = 0; k < depth; k += 4) {
             floats<4> a[ROWS];
@@ -150,27 +180,32 @@ struct slice_sums : warp_sums<SLICE<T> / 32> {
     __device__ void store(const tensor &out, const tensor &addend, query_tile tile,
                           int first_channel, float scale)
     {
-        auto for_each_pair = [&](auto body) {
+        const int own = first_channel + column(0), real = out.c - own;
+        const channel_run<Out> to(out, own), from(addend, own);
+        int pixels[ROWS];
+#pragma unroll
+        for (int i = 0; i < ROWS; i++) pixels[i] = tile.pixel(this->row(i));
+#pragma unroll
+        for (int pair = 0; pair < PAIRS; pair++) {
+            const int c = offset_of(pair);
 #pragma unroll
             for (int i = 0; i < ROWS; i++) {
-                const int pixel = tile.pixel(this->row(i));
-#pragma unroll
-                for (int pair = 0; pair < PAIRS; pair++) {
-                    const int c = first_channel + column(pair);
-                    body(pixel >= 0 && c < tensor_lanes(out), pixel, c, this->at(i, pair, 0),
-                         this->at(i, pair, 1));
-                }
+                const bool adds = tensor_exists(addend) && pixels[i] >= 0 && c < to.lanes;
+                const float2 before = load_pair(from.at(pixels[i]) + c, adds);
+                float &first = this->at(i, pair, 0), &second = this->at(i, pair, 1);
+                first = c < real ? scale * first + before.x : 0.0f;
+                second = c + 1 < real ? scale * second + before.y : 0.0f;
             }
-        };
-        for_each_pair([&](bool exists, int pixel, int c, float &first, float &second) {
-            bool adds = exists && tensor_exists(addend);
-            float2 before = adds ? load_pair(tensor_at<Out>(addend, pixel, c)) : float2{};
-            first = c < out.c ? scale * first + before.x : 0.0f;
-            second = c + 1 < out.c ? scale * second + before.y : 0.0f;
-        });
-        for_each_pair([&](bool exists, int pixel, int c, float first, float second) {
-            if (exists) store_pair(tensor_at<Out>(out, pixel, c), first, second);
-        });
+        }
+#pragma unroll
+        for (int i = 0; i < ROWS; i++) {
+            if (pixels[i] < 0) continue;
+#pragma unroll
+            for (int pair = 0; pair < PAIRS; pair++)
+                if (offset_of(pair) < to.lanes)
+                    store_pair(to.at(pixels[i]) + offset_of(pair), this->at(i, pair, 0),
+                               this->at(i, pair, 1));
+        }
     }
 };
 

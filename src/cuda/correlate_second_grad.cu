@@ -1,7 +1,7 @@
 /* OP_CORRELATE_SECOND_GRAD, as a gather. A block owns a patch of 8 x 8 cells and a slice of their
  * channels. It finds, in a fixed order, the tiles whose boxes touch the patch, and in those the
  * queries whose windows do, and multiplies 64 of them at a time. So scattered windows cost more
- * searching but no more arithmetic. The limit is making the weights.
+ * searching but no more arithmetic. The limit is the latency of each step.
  *
  * A coarse level has few patches with many queries each. Several blocks then share out the tiles,
  * and a last kernel adds up their sums. */
@@ -13,33 +13,13 @@ using namespace correlate;
 namespace
 {
 
-/* An item is one set of windows of one tile. */
 struct gather_job {
-    tiling queries, patches;
+    window_table table;
+    tiling patches;
     int items; /* in a plane */
-    int slices, shares;
-    cell_box *boxes;        /* [plane][item] */
-    placed_window *windows; /* [plane][item][query] */
-    tensor partials;        /* `shares` fp32 copies of the output, if there are several */
+    divisor slices, shares;
+    tensor partials; /* an fp32 copy of the output for each share, if there are several */
 };
-
-/* A warp has an item. */
-template <class T>
-__global__ void __launch_bounds__(THREADS)
-    place_kernel(const __grid_constant__ op o, const __grid_constant__ gather_job job)
-{
-    const unsigned item = blockIdx.x * WARPS + threadIdx.x / WARP;
-    unsigned index = item;
-    const int2 corner = job.queries.corner_of(take(index, job.queries.tiles));
-    const int set = take(index, op_coordinate_sets(&o));
-    await_previous_kernel();
-    if (index >= (unsigned)job.queries.planes) return;
-    const cell_box box = place_windows<T>(
-        job.windows + (size_t)item * QUERIES, o, {job.queries.plane_of(o.in, index), corner},
-        job.patches.plane_of(o.out, index),
-        {set, o.correlation.level, correlation_cells(&o.correlation)});
-    if (threadIdx.x % WARP == 0) job.boxes[item] = box;
-}
 
 enum { WINDOWS_A_THREAD = 4, ITEMS_AT_ONCE = THREADS * WINDOWS_A_THREAD / QUERIES, RING = 2048 };
 static_assert(RING >= DEPTH + THREADS * WINDOWS_A_THREAD);
@@ -54,7 +34,7 @@ struct search_memory {
 struct window_search {
     search_memory &memory;
     const cell_box *boxes;
-    const placed_window *windows;
+    const int2 *corners;
     cell_box patch;
     int side;
     int next_item, item_step, item_end;
@@ -101,7 +81,7 @@ struct window_search {
         unsigned touching = 0;
 #pragma unroll
         for (int k = 0; k < WINDOWS_A_THREAD; k++) {
-            const int2 corner = reinterpret_cast<const int2 &>(windows[first + k * TEAM]);
+            const int2 corner = corners[first + k * TEAM];
             touching |= !square_at(corner.x, corner.y, side).clipped(patch).is_empty() << k;
         }
         if (entry >= listed) touching = 0;
@@ -130,8 +110,7 @@ struct window_search {
 template <class T>
 struct gather_memory {
     product_operands<T> operands;
-    placed_window windows[DEPTH];
-    const T *grads[DEPTH];
+    weighted_window<T> windows[DEPTH];
     search_memory search;
 };
 
@@ -139,21 +118,21 @@ struct gather_memory {
  * query k. */
 template <class T>
 __device__ __forceinline__ int take_windows(gather_memory<T> &memory, const window_search &search,
-                                            int count, const op &o, const tiling &queries,
-                                            plane map)
+                                            int count, const window_table &table, plane map)
 {
     const int lane = threadIdx.x % WARP, row = threadIdx.x / WARP * ROWS_A_WARP + lane;
     if (lane >= ROWS_A_WARP) return -1;
     if (row >= count) {
-        memory.windows[row] = {correlation_nowhere()};
+        memory.windows[row] = {
+            {correlation_nowhere().x, correlation_nowhere().y},
+            static_cast<const typename weight_block<T>::bits *>(table.weights.data)};
         return -1;
     }
-    unsigned index = memory.search.found[(search.used + row) % RING];
-    memory.windows[row] = search.windows[index];
-    const int query = take(index, QUERIES), tile = take(index, queries.tiles);
-    const int pixel = query_tile{map, queries.corner_of(tile)}.pixel(query);
-    memory.grads[row] = tensor_at<T>(
-        o.grad, pixel, correlation_first_channel(&o.correlation, index, o.correlation.level));
+    const unsigned found = memory.search.found[(search.used + row) % RING];
+    unsigned set = found / QUERIES;
+    const int2 corner = table.queries.corner_of(table.queries.tiles.split(set));
+    const int pixel = query_tile{map, corner}.pixel(found % QUERIES);
+    memory.windows[row] = weighted_window<T>::of(table, search.corners[found], pixel, set, 0);
     return pixel;
 }
 
@@ -163,40 +142,40 @@ __global__ void __launch_bounds__(THREADS, 2)
 {
     extern __shared__ uint4 shared[];
     auto &memory = *reinterpret_cast<gather_memory<T> *>(shared);
+    const window_table &table = job.table;
     const int lane = threadIdx.x % WARP, own = threadIdx.x / WARP * ROWS_A_WARP;
     unsigned index = blockIdx.x;
-    const int first_channel = take(index, job.slices) * SLICE<T>, share = take(index, job.shares);
-    const int2 corner = job.patches.corner_of(take(index, job.patches.tiles));
+    const int first_channel = job.slices.split(index) * SLICE<T>, share = job.shares.split(index);
+    const int2 corner = job.patches.corner_of(job.patches.tiles.split(index));
     query_tile patch = {job.patches.plane_of(o.out, index), corner};
-    const plane queries = job.queries.plane_of(o.in, index);
+    const plane queries = table.queries.plane_of(o.in, index);
     const int2 cell = {corner.x + lane % TILE, corner.y + lane / TILE};
     window_search search = {
         memory.search,
-        job.boxes + (size_t)index * job.items,
-        job.windows + (size_t)index * job.items * QUERIES,
+        table.boxes + (size_t)index * job.items,
+        table.corners + (size_t)index * job.items * QUERIES,
         square_at(corner.x, corner.y, TILE).clipped({0, 0, patch.map.w, patch.map.h}),
-        correlation_cells(&o.correlation),
+        table.side,
         share,
-        job.shares,
+        (int)job.shares.value,
         job.items};
 
     await_previous_kernel();
     slice_sums<T, TENSOR_CORES> sums;
     for (int count; (count = search.fill()) > 0; search.used += count) {
-        const int pixel = take_windows(memory, search, count, o, job.queries, queries);
+        const int pixel = take_windows(memory, search, count, table, queries);
         __syncthreads();
         memory.operands.copy_rows(o.in, pixel, first_channel);
-        pack<float> weights[2];
-        weigh_cells<T>(weights, o.correlation, memory.windows + own,
-                       {cell, {cell.x, cell.y + WARP / TILE}},
-                       [&](int k) { return memory.grads[own + k]; });
-        pack_store(&memory.operands.weights[lane][own], weights[0]);
-        pack_store(&memory.operands.weights[WARP + lane][own], weights[1]);
+        const weight_block<T> weights(table, memory.windows + own, cell,
+                                      {cell.x, cell.y + WARP / TILE});
+        using column = typename weight_block<T>::column;
+        reinterpret_cast<column &>(memory.operands.weights[lane][own]) = weights.of_cell[0];
+        reinterpret_cast<column &>(memory.operands.weights[WARP + lane][own]) = weights.of_cell[1];
         await_units();
         sums.multiply(memory.operands, count, o.in.c - first_channel);
     }
 
-    if (job.shares == 1)
+    if (job.shares.value == 1)
         return sums.template store<T>(o.out, o.addend, patch, first_channel, o.correlation.scale);
     patch.map.first += share * (int)tensor_pixels(o.out);
     sums.template store<float>(job.partials, {}, patch, first_channel, o.correlation.scale);
@@ -205,11 +184,11 @@ __global__ void __launch_bounds__(THREADS, 2)
 /* A thread has a pack. */
 template <class T>
 __global__ void __launch_bounds__(THREADS)
-    total_kernel(const __grid_constant__ op o, tensor partials, int shares)
+    total_kernel(const __grid_constant__ op o, tensor partials, int shares, divisor packs)
 {
     await_previous_kernel();
     unsigned pixel = blockIdx.x * THREADS + threadIdx.x;
-    const int channel = take(pixel, tensor_lanes(o.out) / PACK) * PACK;
+    const int channel = packs.split(pixel) * PACK;
     if (pixel >= tensor_pixels(o.out)) return;
     pack<float> sum = {};
 #pragma unroll 8
@@ -222,32 +201,28 @@ __global__ void __launch_bounds__(THREADS)
 template <class T, bool TENSOR_CORES>
 void gather(gpu_queue *q, const op &o)
 {
-    gather_job job = {tiling(o.in, o.correlation.step), tiling(o.out, o.correlation.step)};
-    job.items = job.queries.tiles * op_coordinate_sets(&o);
-    job.slices = DIVIDE_UP(o.out.c, SLICE<T>);
-    const unsigned items = job.queries.planes * job.items;
-    const unsigned blocks = job.patches.planes * job.patches.tiles * job.slices;
-    const int to_fill_the_card = (int)(2 * q->card.multiprocessors / blocks);
-    job.shares = MAX(MIN(job.items / job.patches.tiles, to_fill_the_card), 1);
-    job.boxes = queue_scratch<cell_box>(q, items);
-    job.windows = queue_scratch<placed_window>(q, (size_t)items * QUERIES);
-    const size_t packs = tensor_pixels(o.out) * tensor_lanes(o.out) / PACK;
-    if (job.shares > 1)
-        job.partials = {queue_scratch<pack<float>>(q, job.shares * packs),
-                        job.shares * o.out.n,
-                        o.out.h,
-                        o.out.w,
-                        o.out.c,
-                        tensor_lanes(o.out),
-                        DTYPE_F32};
+    gather_job job = {make_window_table(q, o, o.in, &o.out, o.correlation.level, 1),
+                      tiling(o.out, o.correlation.step)};
+    job.items = job.table.queries.tiles.value * job.table.sets.value;
+    job.slices = divisor(DIVIDE_UP(o.out.c, SLICE<T>));
+    const unsigned blocks = job.patches.planes * job.patches.tiles.value * job.slices.value;
+    const unsigned to_fill_the_card = 2 * q->card.multiprocessors / blocks;
+    const int shares = MAX(MIN(job.items / job.patches.tiles.value, to_fill_the_card), 1);
+    const divisor packs(tensor_lanes(o.out) / PACK);
+    const size_t out_packs = tensor_pixels(o.out) * packs.value;
+    job.shares = divisor(shares);
+    if (shares > 1) {
+        job.partials = o.out;
+        job.partials.data = queue_scratch<pack<float>>(q, shares * out_packs);
+        job.partials.stride = tensor_lanes(o.out);
+    }
 
-    queue_launch(q, "correlation windows", place_kernel<T>, {DIVIDE_UP(items, WARPS), THREADS},
-                 within_planes(o), job);
     queue_launch(q, "correlation second grad", gather_kernel<T, TENSOR_CORES>,
-                 {blocks * job.shares, THREADS, sizeof(gather_memory<T>)}, within_planes(o), job);
-    if (job.shares > 1)
+                 {blocks * shares, THREADS, sizeof(gather_memory<T>)}, o, job);
+    if (shares > 1)
         queue_launch(q, "correlation total", total_kernel<T>,
-                     {(unsigned)DIVIDE_UP(packs, THREADS), THREADS}, o, job.partials, job.shares);
+                     {(unsigned)DIVIDE_UP(out_packs, THREADS), THREADS}, o, job.partials, shares,
+                     packs);
 }
 
 } // namespace
