@@ -1,7 +1,8 @@
-/* Small networks against the numbers that Darknet computes for them. Each folder in
- * $DARKNET_GOLDEN, or else in ../shared/compat/golden, is a test; docs/testing.md has the format.
- */
+/* Small networks against the numbers that Darknet computes for them, and single operators against
+ * reference values. Each folder or cfg in $DARKNET_GOLDEN, or else in the two usual folders of
+ * ../shared, is a test; docs/testing.md has the formats. */
 #include "support/npy.h"
+#include "support/operator_case.h"
 #include "support/storage.h"
 
 #include "base/file.h"
@@ -30,6 +31,11 @@ static const char *chosen_folder(void)
 static const char *cases_folder(void)
 {
     return chosen_folder() ? chosen_folder() : "../shared/compat/golden";
+}
+
+static const char *operators_folder(void)
+{
+    return chosen_folder() ? chosen_folder() : "../shared/design/operator-cases";
 }
 
 static const char *case_file(const char *name)
@@ -174,29 +180,50 @@ static void run_case(void)
 static void report_no_cases(void)
 {
     if (!chosen_folder()) test_shared("compat/golden");
-    test_fail("%s: holds no cases\n  fix: name a folder that has a folder for each",
+    test_fail("%s: holds no cases\n  fix: name a folder that has a folder or a cfg for each",
               cases_folder());
 }
 
-static bool is_case(const char *name)
+static void run_operator_case(void)
+{
+    operator_case_run(test_format("%s/%s", operators_folder(), test_name()));
+}
+
+static bool register_network(const char *folder, char *name)
 {
     char path[PATH_MAX];
     struct stat status;
-    snprintf(path, sizeof path, "%s/%s", cases_folder(), name);
-    return *name != '.' && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    if (*name == '.' || stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) return false;
+    test_register(__FILE__, name, run_case, EVERY_TIER);
+    return true;
+}
+
+static bool register_operator(const char *folder, char *name)
+{
+    (void)folder;
+    char *extension = strrchr(name, '.');
+    if (!extension || strcmp(extension, ".cfg") != 0) return false;
+    *extension = '\0';
+    test_register(__FILE__, name, run_operator_case, EVERY_TIER);
+    return true;
+}
+
+static int register_each(const char *folder, bool (*try_entry)(const char *folder, char *name))
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, alphasort), cases = 0;
+    for (int i = 0; i < count; i++) {
+        cases += try_entry(folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return cases;
 }
 
 __attribute__((constructor)) static void register_cases(void)
 {
-    struct dirent **entries = NULL;
-    int count = scandir(cases_folder(), &entries, NULL, alphasort), cases = 0;
-    for (int i = 0; i < count; i++) {
-        if (is_case(entries[i]->d_name)) {
-            test_register(__FILE__, entries[i]->d_name, run_case, EVERY_TIER);
-            cases++;
-        }
-        free(entries[i]);
-    }
-    free(entries);
+    int cases = register_each(cases_folder(), register_network);
+    cases += register_each(operators_folder(), register_operator);
     if (!cases) test_register(__FILE__, "cases", report_no_cases, EVERY_DEVICE);
 }

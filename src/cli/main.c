@@ -9,12 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In the order of the help. */
+/* In the order of the help. A name comes before any that is its first word. */
 static const command *const commands[] = {
     &train_command,
     &detect_command,
     &flow_command,
     &eval_command,
+    &bench_correlation_command,
     &bench_command,
     &summary_command,
     &keys_command,

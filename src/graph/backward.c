@@ -73,15 +73,15 @@ static void correlate_backward(gradients *all, const op *o, tensor dy)
     memcpy(back.pyramid, o->pyramid, sizeof back.pyramid);
     gradient_add_op(all, o->in, back);
 
-    back.kind = OP_CORRELATE_COORDS_GRAD;
-    back.in = second.in = o->in;
-    if (o->correlation.coords_gradient) gradient_add_op(all, o->coords, back);
-
     second.kind = OP_CORRELATE_SECOND_GRAD;
+    back.in = second.in = o->in;
     for (int level = 0; level < o->correlation.levels; level++) {
         second.correlation.level = level;
         gradient_add_op(all, o->pyramid[level], second);
     }
+
+    back.kind = OP_CORRELATE_COORDS_GRAD;
+    if (o->correlation.coords_gradient) gradient_add_op(all, o->coords, back);
 }
 
 static void copy_backward(gradients *all, const op *o, tensor dy)
@@ -173,20 +173,25 @@ static void op_backward(gradients *all, const op *o, int index, tensor dy)
     }
 }
 
-void graph_differentiate(graph *g)
+void gradients_propagate(gradients *all)
 {
-    gradients all;
-    if (!gradients_start(&all, g)) return;
+    graph *g = all->graph;
     for (int i = g->pass.count - 1; i >= 0 && !g->failed; i--) {
         op o = g->pass.items[i]; /* a copy, as the list moves when it grows */
         if (o.layer < g->first_trained_layer) continue;
         g->layer = o.layer;
         if (tensor_exists(o.truth)) {
-            gradient_add(&all, o.in, o.out);
+            gradient_add(all, o.in, o.out);
             continue;
         }
-        tensor dy = gradient_of(&all, o.out);
-        if (tensor_exists(dy) || tensor_exists(gradient_of(&all, o.pooled)))
-            op_backward(&all, &o, i, dy);
+        tensor dy = gradient_of(all, o.out);
+        if (tensor_exists(dy) || tensor_exists(gradient_of(all, o.pooled)))
+            op_backward(all, &o, i, dy);
     }
+}
+
+void graph_differentiate(graph *g)
+{
+    gradients all;
+    if (gradients_start(&all, g, NULL, 0)) gradients_propagate(&all);
 }

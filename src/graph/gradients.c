@@ -42,9 +42,10 @@ static void mark_needed(gradients *all, tensor t)
     all->roots[root.id].packs = graph_alloc(all->graph, DIVIDE_UP(root.c, PACK), sizeof(holder));
 }
 
-bool gradients_start(gradients *all, graph *g)
+bool gradients_start(gradients *all, graph *g, const tensor *inputs, int count)
 {
     *all = (gradients){g, graph_alloc(g, (size_t)g->site_count + 1, sizeof *all->roots)};
+    for (int i = 0; i < count && !g->failed; i++) mark_needed(all, inputs[i]);
     for (int i = 0; i < g->pass.count && !g->failed; i++) {
         const op *o = &g->pass.items[i];
         if (o->layer < g->first_trained_layer || !has_trained_input(all, o)) continue;

@@ -12,8 +12,12 @@ typedef struct {
     struct root_gradient *roots; /* by id */
 } gradients;
 
-/* Call this after the last op of the forward pass has been added. */
-bool gradients_start(gradients *all, graph *g);
+/* Call this after the last op of the forward pass has been added. The `inputs` that exist get a
+ * gradient too, as if they were trained. */
+bool gradients_start(gradients *all, graph *g, const tensor *inputs, int count);
+
+/* Appends the backward pass, from the losses and from the contributions so far. */
+void gradients_propagate(gradients *all);
 
 /* Whether a trained parameter lies behind this tensor. */
 bool gradient_is_needed(const gradients *all, tensor t);
