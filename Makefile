@@ -62,6 +62,9 @@ $(BUILD)/%.c.o: %.c $(BUILD)/c.options
 	@mkdir -p $(@D)
 	$(CC) $(C_OPTIONS) -MMD -MP -c $< -o $@
 
+# darknet init carries these files.
+$(BUILD)/src/cli/recipe.c.o: cfg/classifier.cfg cfg/detector-mid.cfg cfg/detector-tiny.cfg
+
 # stb's JPEG writer shifts bits out of a signed int.
 $(BUILD)/src/data/image_write.c.o: private C_OPTIONS += -fwrapv
 

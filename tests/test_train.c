@@ -199,9 +199,6 @@ DEVICE_TEST(what_cannot_be_honoured_is_refused_before_any_file_is_made, CPU_ONLY
         const char *keys, *cause;
     } cases[] = {
 
-        {USUAL "mixup=1", "mixup"},
-        {USUAL "blur=1", "blur"},
-        {USUAL "gaussian_noise=9", "gaussian_noise"},
         {"batch=1\nmax_batches=9", "n.cfg:5"},
         {"batch=8", "max_batches"},
     };

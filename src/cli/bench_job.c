@@ -4,6 +4,7 @@
 #include "data/motion.h"
 #include "data/pairs.h"
 #include "data/shapes.h"
+#include "tasks/classify.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -23,6 +24,8 @@ bool bench_images_open(bench_images *images, const net *n, const plan_request *r
                                     request->width, request->height, err)
                     : shapes_create(set, &images->memory, MIN(2 * request->batch, MAX_IMAGES),
                                     IMAGE_WIDTH, IMAGE_HEIGHT, n->detector.classes, err);
+    for (int i = 0; made && net_task(n) == TASK_CLASSIFY && i < set->count; i++)
+        set->items[i].class_id = i % classifier_classes(n);
     return made && (images->cache = image_cache_open(n->device, set, &keep, err));
 }
 
@@ -42,20 +45,12 @@ static size_t list_bytes(const bench_job *job)
     return (size_t)job->request.batch * ROOM_FOR_BOXES * sizeof(detection);
 }
 
-/* Each image has one class, for good. */
-static void feed_classes(bench_job *job)
-{
-    tensor truth = plan_get_ports(job->plan)->truth;
-    float *rows = plan_feed(job->plan, truth);
-    for (int i = 0; i < job->request.batch; i++) rows[(size_t)i * truth.stride + i % truth.c] = 1;
-}
-
 static bool finds_flow(const bench_job *job)
 {
     return net_task(job->net) == TASK_FLOW;
 }
 
-/* Feeds the next step's batch, with its boxes or its flow. */
+/* Feeds the next step's batch, with its boxes, classes or flow. */
 static bool draw_batch(bench_job *job, error *err)
 {
     const plan_request *r = &job->request;
@@ -63,7 +58,10 @@ static bool draw_batch(bench_job *job, error *err)
     void *input = plan_feed(job->plan, ports->input);
     if (finds_flow(job))
         return batch_draw_pairs(input, &job->source, job->queued, r->width, r->height, err);
-    labelled_box *truth = finds_boxes(job) ? plan_feed(job->plan, ports->truth) : NULL;
+    void *truth = plan_feed(job->plan, ports->truth);
+    if (!finds_boxes(job))
+        return batch_draw_classes(input, (class_rows){truth, ports->truth.c, ports->truth.stride},
+                                  &job->source, job->queued, r->width, r->height, err);
     return batch_draw(input, truth, r->max_boxes, &job->source, job->queued, r->width, r->height,
                       err);
 }
@@ -77,7 +75,8 @@ static bool feed_images(bench_job *job, error *err)
         int index = i % job->source.set->count;
         image im;
         if (!image_cache_fetch(job->source.images, &im, &index, 1, err)) return false;
-        samples[i] = fit_sample(&im, r->width, r->height, job->settings.letter_box);
+        samples[i] = requests ? fit_sample(&im, r->width, r->height, job->settings.letter_box)
+                              : fit_centre(&im, r->width, r->height);
         fit_frame frame = fit_find_frame(&im, r->width, r->height, job->settings.letter_box);
         if (requests)
             requests[i] = (decode_request){1, frame.left, frame.top, frame.width, frame.height};
@@ -118,7 +117,7 @@ bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request r
     if (!job->plan) return false;
     if (finds_flow(job)) return draw_batch(job, err);
     if (!r->training) return feed_images(job, err) && (!finds_boxes(job) || open_lists(job, err));
-    if (!finds_boxes(job)) feed_classes(job);
+
     return true;
 }
 

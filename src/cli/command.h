@@ -36,6 +36,9 @@ extern const command summary_command, keys_command, ops_command, speed_command;
 extern const command partial_command, average_command, denormalize_command, reset_command;
 extern const command normalize_command, rgbgr_command, rescale_command;
 
+extern const command init_command, classify_command, detector_calc_anchors_command;
+extern const command classifier_train_command, classifier_predict_command, classifier_valid_command;
+
 /* Prints a message on standard error, with its control characters made harmless. */
 void cli_report(const char *message);
 

@@ -1,11 +1,9 @@
 /* darknet detect, and Darknet's spelling of it, darknet detector test. */
 #include "tasks/detect.h"
-#include "base/file.h"
+#include "cli/class_names.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/detect_images.h"
-#include "data/data_file.h"
-#include "data/paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,39 +48,13 @@ static const flag test_flags[] = {
     {0},
 };
 
-static const char **names_in_data(arena *a, const char *path, const net *n, error *err)
-{
-    data_file data;
-    if (!data_file_read(&data, a, path, err)) return NULL;
-    return data_file_names(&data, a, n->detector.classes, n->path, err);
-}
-
-static const char **find_names(arena *a, const detect_options *o, const net *n, error *err)
-{
-    static const char darknet_default[] = "cfg/coco.data";
-    if (o->names) return names_read(a, o->names, n->detector.classes, n->path, err);
-    if (o->data) return names_in_data(a, o->data, n, err);
-    const char **names = NULL;
-    if (n->settings.data) {
-        /* A model is often copied without its data set. */
-        const char *path = path_resolve(a, n->settings.data, NULL, n->path, err);
-        if (!path || file_exists(path)) return path ? names_in_data(a, path, n, err) : NULL;
-        error_warn(err,
-                   "%s: there is no file %s, so the classes are numbered\n  fix: give --names FILE",
-                   n->path, path);
-    } else if (file_exists(darknet_default)) {
-        names = names_in_data(a, darknet_default, n, &(error){0});
-    }
-    return names ? names : names_read(a, NULL, n->detector.classes, n->path, err);
-}
-
 /* `operands` are the cfg, the weights and the images. */
 static int run_on(const invocation *call, word_list operands, const detect_options *o, error *err)
 {
     model m;
     int status = EXIT_FAILURE;
     if (model_open_detector(&m, operands.items[0], err)) {
-        const char **names = find_names(call->memory, o, m.net, err);
+        const char **names = class_names_find(call->memory, o->names, o->data, m.net, err);
         bool greets = o->as_darknet && !(o->json && strcmp(o->json, "-") == 0);
         if (names && model_load(&m, operands.items[1], call->device, call->precision, err) &&
             (!greets || darknet_banner(m.net, operands.items[1], false, err)))

@@ -1,12 +1,11 @@
 /* darknet detector train: Darknet's arguments, file names and lines of output. */
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
+#include "cli/darknet_training.h"
 #include "cli/score_report.h"
-#include "cli/training.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     training_options training;
@@ -104,12 +103,10 @@ static void print_step(void *context, const train_status *s, const step_report *
     if (s->score.metrics[0].value > 0)
         printf("\n Last accuracy mAP@%0.2f = %2.2f %%, best = %2.2f %% ", log->options->iou_thresh,
                100 * s->score.metrics[0].value, 100 * s->best.metrics[0].value);
-    double done = (double)(s->step - s->first_step),
-           left = (double)(settings->max_batches - s->step);
     printf("\n %" PRId64 ": %f, %f avg loss, %f rate, %f seconds, %" PRId64
            " images, %f hours left\n",
            s->step, step->loss, s->average_loss, step->rate, s->seconds - log->seconds,
-           s->step * settings->batch, done > 1 ? left * s->seconds / done / 3600 : -1);
+           s->step * settings->batch, darknet_training_hours_left(log->run, s));
     log->seconds = s->seconds;
     fflush(stdout);
 }
@@ -124,54 +121,26 @@ static void print_validation(void *context, const train_status *s)
     if (s->best.step == s->step) puts("New best mAP!");
 }
 
-static void print_saving(void *context, const char *path)
-{
-    (void)context;
-    fputs("Saving weights to ", stderr);
-    cli_report(path);
-}
-
 static void print_resume_line(const training *t, const detector_options *options)
 {
-    training_start_resume_line(t, "detector train");
-    training_print_word(t->data.section.path);
-    training_print_word(t->net->path);
-    training_print_word(trainer_status(t->trainer)->files.last);
+    darknet_training_start_resume_line(t, "detector train");
     if (options->map)
         printf(" -map -mAP_epochs %d -iou_thresh %g -thresh %g", options->map_epochs,
                options->iou_thresh, options->thresh);
     training_end_resume_line(t);
 }
 
-static bool choose_gpu(invocation *call, const char *gpus, error *err)
-{
-    if (!gpus) return true;
-    if (strchr(gpus, ',') || call->device)
-        return error_set(err, "-gpus %s: training uses one device\n  fix: name one, as in -gpus 0",
-                         gpus);
-    call->device = arena_format(call->memory, err, "gpu:%s", gpus);
-    return call->device != NULL;
-}
-
 static bool prepare(training *t, const detector_options *options, error *err)
 {
-    enum { LAST_PERIOD = 100, SHORT_RUN_PERIOD = 1000, LONG_RUN = 10000 };
+    enum { SHORT_RUN_PERIOD = 1000, LONG_RUN = 10000 };
     char **operands = t->call->operands;
     score_rule rule = {
         .iou = options->iou_thresh, .threshold = options->thresh, .counts_in_order = true};
     if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err) ||
         !detector_check(t->net, err))
         return false;
-    const char *file = basename(operands[1]);
-    train_request request = {
-        .weights = operands[2],
-        .name = arena_format(t->call->memory, err, "%.*s", (int)strcspn(file, "."), file),
-        .last_period = LAST_PERIOD,
-        .numbered_period = t->net->settings.max_batches < LONG_RUN ? SHORT_RUN_PERIOD : LONG_RUN,
-        .validation_epochs = options->map_epochs,
-    };
-    return request.name && training_prepare(t, request, err) &&
-           darknet_banner(t->net, request.weights, true, err);
+    int period = t->net->settings.max_batches < LONG_RUN ? SHORT_RUN_PERIOD : LONG_RUN;
+    return darknet_training_prepare(t, period, options->map_epochs, err);
 }
 
 static int run(const invocation *given, error *err)
@@ -181,8 +150,9 @@ static int run(const invocation *given, error *err)
     training t = {.call = &call, .options = &options->training};
     darknet_log log = {.run = &t, .options = options};
     train_observer observer = {&log, .stepped = print_step, .validated = print_validation,
-                               .saving = print_saving};
-    bool ready = choose_gpu(&call, options->gpus, err) && prepare(&t, options, err);
+                               .saving = darknet_training_print_saving};
+    bool ready =
+        darknet_training_choose_gpu(&call, options->gpus, err) && prepare(&t, options, err);
     int status = ready ? training_run(&t, observer, err) : EXIT_FAILURE;
     if (status != EXIT_SUCCESS && status != EXIT_FAILURE) print_resume_line(&t, options);
     training_close(&t);

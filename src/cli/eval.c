@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
+#include "cli/eval_classifier.h"
 #include "cli/score_report.h"
 #include "data/data_file.h"
 #include "tasks/flow.h"
@@ -156,9 +157,6 @@ static bool score_flow(evaluation *e, const invocation *call, error *err)
 {
     const eval_options *o = call->options;
     net *n = e->model.net;
-    if (o->rule.iou >= 0 || o->rule.points)
-        return error_set(err, "%s: finds flow, not boxes\n  fix: leave out --iou and --points",
-                         n->path);
     data_file data;
     if (!data_file_choose(&data, e->memory, o->data, n->settings.data, n->path, err)) return false;
     const char *list = data_file_scoring_list(&data, err);
@@ -176,12 +174,23 @@ static bool score_flow(evaluation *e, const invocation *call, error *err)
     return true;
 }
 
+static bool score_by_task(evaluation *e, const invocation *call, error *err)
+{
+    const eval_options *o = call->options;
+    task_kind task = net_task(e->model.net);
+    if (task != TASK_CLASSIFY && task != TASK_FLOW) return score_detector(e, call, err);
+    if (o->rule.iou >= 0 || o->rule.points)
+        return error_set(err, "%s: finds %s, not boxes\n  fix: leave out --iou and --points",
+                         e->model.net->path, task == TASK_FLOW ? "flow" : "classes");
+    return task == TASK_FLOW ? score_flow(e, call, err)
+                             : eval_classifier(&e->model, call, o->data, err);
+}
+
 static int run_eval(const invocation *call, error *err)
 {
     evaluation e = {.model.net = net_open(call->operands[0], err), .memory = call->memory};
     if (!e.model.net) return EXIT_FAILURE;
-    bool flow = net_task(e.model.net) == TASK_FLOW;
-    return conclude(&e, (flow ? score_flow : score_detector)(&e, call, err));
+    return conclude(&e, score_by_task(&e, call, err));
 }
 
 static int run_map(const invocation *call, error *err)
@@ -205,7 +214,8 @@ static int run_map(const invocation *call, error *err)
 const command eval_command = {
     .name = "eval",
     .operands = "CFG WEIGHTS",
-    .summary = "Score a detector by AP and mAP, or a flow network by end-point error.",
+    .summary =
+        "Score a detector by mAP, a classifier by top-1 and top-5, or flow by end-point error.",
     .example = "yolov4-tiny.cfg yolov4-tiny.weights --data coco.data",
     .flags = eval_flags,
     .options_size = sizeof(eval_options),

@@ -12,7 +12,9 @@
 /* In the order of the help. A name comes before any that is its first word. */
 static const command *const commands[] = {
     &train_command,
+    &init_command,
     &detect_command,
+    &classify_command,
     &flow_command,
     &eval_command,
     &bench_correlation_command,
@@ -24,6 +26,10 @@ static const command *const commands[] = {
     &detector_map_command,
     &detector_valid_command,
     &detector_recall_command,
+    &detector_calc_anchors_command,
+    &classifier_train_command,
+    &classifier_predict_command,
+    &classifier_valid_command,
     &partial_command,
     &average_command,
     &denormalize_command,

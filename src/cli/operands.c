@@ -1,15 +1,17 @@
 #include "cli/operands.h"
 
+#include "data/paths.h"
+
 #include <string.h>
 #include <strings.h>
 
 static const struct {
     const char *extension, *role;
 } known_files[] = {
-    {".cfg", "CFG"},    {".weights", "WEIGHTS"}, {".safetensors", "WEIGHTS"}, {".data", "DATA"},
-    {".jpg", "IMAGE"},  {".jpeg", "IMAGE"},      {".png", "IMAGE"},           {".bmp", "IMAGE"},
-    {".ppm", "IMAGE"},  {".pgm", "IMAGE"},       {".webp", "IMAGE"},          {".tif", "IMAGE"},
-    {".tiff", "IMAGE"},
+    {".cfg", "CFG"},
+    {".weights", "WEIGHTS"},
+    {".safetensors", "WEIGHTS"},
+    {".data", "DATA"},
 };
 
 /* One word of a usage line, such as CFG or [IMAGE...]. */
@@ -33,7 +35,7 @@ const char *operand_apparent_role(const char *path)
     const char *dot = strrchr(path, '.');
     for (int i = 0; dot && i < COUNT_OF(known_files); i++)
         if (strcasecmp(dot, known_files[i].extension) == 0) return known_files[i].role;
-    return NULL;
+    return path_is_image(path) ? "IMAGE" : NULL;
 }
 
 static bool fits_usage(const char *usage, word_list given, error *err)

@@ -125,15 +125,18 @@ static void print_data_flag(const train_options *options)
 
 static void print_next_command(const training *t, const train_options *options)
 {
-    bool flow = net_task(t->net) == TASK_FLOW;
+    static const char *const next[][2] = {[TASK_DETECT] = {"detect", "detect"},
+                                          [TASK_CLASSIFY] = {"classify", "classify"},
+                                          [TASK_FLOW] = {"see the flow", "flow"}};
+    task_kind task = net_task(t->net);
     const dataset_item *example = &t->task->validation->items[0];
-    fputs(flow ? "To see the flow:\n " : "To detect:\n ", stdout);
+    printf("To %s:\n ", next[task][0]);
     training_print_word(program_invocation_name);
-    fputs(flow ? " flow" : " detect", stdout);
+    training_print_word(next[task][1]);
     training_print_word(t->net->path);
     training_print_word(trainer_status(t->trainer)->files.best);
     training_print_word(example->path);
-    if (flow)
+    if (task == TASK_FLOW)
         training_print_word(example->second_path);
     else
         print_data_flag(options);
@@ -200,7 +203,7 @@ static int run(const invocation *call, error *err)
 const command train_command = {
     .name = "train",
     .operands = "CFG [WEIGHTS]",
-    .summary = "train a detector or a flow network, from random weights or from WEIGHTS",
+    .summary = "train a detector, classifier or flow network, from random weights or from WEIGHTS",
     .example = "cfg/net.cfg",
     .flags = flags,
     .options_size = sizeof(train_options),

@@ -179,28 +179,58 @@ static row_span rows_read(const sample_tile *tile, int first, int end)
     return (row_span){MAX(0, top - 1), MIN(tile->height, bottom + 2)};
 }
 
+/* A blur over everything is no wider than this, so that it wipes out no object. */
+static int widest_blur(const sample_draft *s)
+{
+    float side = (float)MIN(s->size[ACROSS], s->size[DOWN]);
+    for (int i = 0; i < MIN(s->boxes_offered, s->max_boxes); i++) {
+        box b = s->truth[i].bounds;
+        side = fminf(side, fminf(b.w * (float)s->size[ACROSS], b.h * (float)s->size[DOWN]));
+    }
+    return (int)(side / 8);
+}
+
+static void draw_blur_and_noise(sample_effects *effects, const sample_draft *s)
+{
+    enum { BLUR_NOTHING, BLUR_BACKGROUND, BLUR_ALL, BLUR_KINDS };
+    enum { BACKGROUND_RADIUS = 8, MOST_NOISE = 127 };
+    const net_settings *settings = s->source->settings;
+    random_stream r = random_start(~s->random.key, 0);
+    int kind = settings->blur ? random_below(&r, BLUR_KINDS) : BLUR_NOTHING;
+    effects->sharp_boxes = kind == BLUR_BACKGROUND || (kind == BLUR_ALL && settings->blur == 1);
+    if (kind != BLUR_NOTHING)
+        effects->blur_radius =
+            effects->sharp_boxes ? BACKGROUND_RADIUS : MIN(settings->blur, widest_blur(s)) / 2;
+    if (toss(&r)) effects->noise = (float)MIN(settings->gaussian_noise, MOST_NOISE) / 255;
+    effects->noise_key = random_mix(r.key, r.position);
+}
+
 /* Fills all but the tiles' pixels, and returns how many images the sample needs. The boxes come
  * last, so that they cannot change the numbers that the pixels get. */
 static int draw_sample(sample *out, int *indices, row_span *rows, sample_draft *s)
 {
     const dataset *set = s->source->set;
     s->mosaic = s->source->settings->mosaic && toss(&s->random);
-    int tiles = s->mosaic ? SAMPLE_TILES : 1;
+    bool blended = s->source->settings->mixup && toss(&s->random);
+    int tiles = s->mosaic ? SAMPLE_TILES : 1 + blended;
     for (int i = 0; i < tiles; i++) indices[i] = random_below(&s->random, set->count);
     for (int axis = 0; axis < AXES; axis++) {
         float share = s->mosaic ? random_between(&s->random, 0.2f, 0.8f) : 1;
         s->cut[axis] = (int)(share * (float)s->size[axis]);
     }
     *out = (sample){.cut_x = s->cut[ACROSS], .cut_y = s->cut[DOWN]};
+    if (blended)
+        out->effects.overlay = (sample_overlay){0, 0, s->size[ACROSS], s->size[DOWN], 0.5f};
     placement at[SAMPLE_TILES][AXES];
     for (int i = 0; i < tiles; i++) {
         draw_tile(&out->tiles[i], at[i], s, i, indices[i]);
         rows[i] = i < 2 ? rows_read(&out->tiles[i], 0, out->cut_y)
                         : rows_read(&out->tiles[i], out->cut_y, s->size[DOWN]);
     }
-    if (!s->truth) return tiles;
+
     for (int i = 0; i < tiles; i++) move_boxes(s, &set->items[indices[i]], at[i]);
     if (s->boxes_offered < s->max_boxes) s->truth[s->boxes_offered] = (labelled_box){0};
+    draw_blur_and_noise(&out->effects, s);
     return tiles;
 }
 
@@ -208,6 +238,7 @@ int batch_max_boxes(const batch_source *source)
 {
     int most = MAX(1, dataset_most_boxes(source->set)), limit = source->detector->max_boxes;
     if (source->settings->mosaic) most *= SAMPLE_TILES;
+    if (source->settings->mixup) most *= 2;
     return limit > 0 ? MIN(most, limit) : most;
 }
 
@@ -226,7 +257,7 @@ bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch
     for (int i = 0; ready && i < batch; i++) {
         sample_draft s = {.source = source, .size = {width, height}, .max_boxes = max_boxes};
         s.random = random_start(key, (uint64_t)i);
-        s.truth = truth ? truth + (size_t)i * (size_t)max_boxes : NULL;
+        s.truth = truth + (size_t)i * (size_t)max_boxes;
         picked += draw_sample(&samples[i], indices + picked, rows + picked, &s);
     }
     ready = ready && image_cache_fetch_rows(source->images, images, indices, rows, picked, err);

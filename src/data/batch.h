@@ -11,7 +11,7 @@
 typedef struct {
     const dataset *set;
     image_cache *images;
-    const net_settings *settings;    /* batch, flip, colour, letterbox and mosaic */
+    const net_settings *settings;    /* the batch, and most of the augmentation */
     const detector_traits *detector; /* jitter, resize and max */
     uint64_t seed;
 } batch_source;
@@ -19,10 +19,20 @@ typedef struct {
 /* The length of a row of truth, for plan_request.max_boxes. It needs no `images`. */
 int batch_max_boxes(const batch_source *source);
 
-/* Fills settings->batch samples, and as many rows of `max_boxes` boxes unless `truth` is NULL. They
+/* Fills settings->batch samples, and as many rows of `max_boxes` boxes. They
  * depend on the seed, the step and the input's size alone. */
 bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
                 int64_t step, int width, int height, error *err);
+
+/* A row of `stride` floats for each sample, which starts with a probability for each class. */
+typedef struct {
+    float *values;
+    int classes, stride;
+} class_rows;
+
+/* The same for a classifier's set. */
+bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *source, int64_t step,
+                        int width, int height, error *err);
 
 /* The same for a set of pairs.h: crops of the frames, at their own scale but for `resize`. */
 bool batch_draw_pairs(sample_pair *pairs, const batch_source *source, int64_t step, int width,

@@ -148,8 +148,12 @@ static bool admit(image_cache *cache, decoding *jobs, image *pictures, int count
         const dataset_item *item = job->item;
         if (job->err.out_of_memory) return error_set(err, "%s: %s", item->path, job->err.message);
         if (!job->picture.pixels) {
-            tally_add(&faults->unreadable, "  %s:%d: %.*s", cache->set->path, item->line,
-                      (int)strcspn(job->err.message, "\n"), job->err.message);
+            int length = (int)strcspn(job->err.message, "\n");
+            if (item->line)
+                tally_add(&faults->unreadable, "  %s:%d: %.*s", cache->set->path, item->line,
+                          length, job->err.message);
+            else
+                tally_add(&faults->unreadable, "  %.*s", length, job->err.message);
             continue;
         }
         if (job->picture.turned) tally_add(&faults->turned, "  %s", item->path);

@@ -13,7 +13,7 @@ static const char *const generator_names[] = {"none", "shapes", "motion", NULL};
 static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator};
 
 const cfg_key data_file_keys[] = {
-    CFG_TEXT(data_file, train, .help = "the list of training images"),
+    CFG_TEXT(data_file, train, .help = "the list of training images, or a folder of classes"),
     CFG_TEXT(data_file, valid, .help = "the list of images to score on"),
     CFG_TEXT(data_file, names, .help = "the file of class names, one a line"),
     CFG_TEXT(data_file, backup, .help = "the folder for weights"),
@@ -26,8 +26,9 @@ const cfg_key data_file_keys[] = {
     CFG_INT(data_file, savelast, CFG_RANGE(0, INT_MAX), .help = "steps between saves of _last"),
     CFG_CHOICE(data_file, generate, .choices = generator_names,
                .help = "a set to write, beside this file, when its lists are absent"),
-    CFG_IGNORED("labels"),
-    CFG_IGNORED("top"),
+    CFG_TEXT(data_file, labels,
+             .help = "a line for each of a classifier's classes, which its images' paths contain"),
+    CFG_INT(data_file, top, CFG_RANGE(0, INT_MAX), .help = "the k of a classifier's top-k"),
     CFG_IGNORED("map"),
     CFG_IGNORED("leaves"),
     CFG_IGNORED("test"),
@@ -83,8 +84,8 @@ bool data_file_read(data_file *data, arena *a, const char *path, error *err)
     if (!read_keys(data, a, path, err)) return false;
     if (generators[data->generate] && !generate(data, a, err)) return false;
     return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
-           locate(&data->names, data, a, err) && locate(&data->backup, data, a, err) &&
-           locate(&data->difficult, data, a, err);
+           locate(&data->names, data, a, err) && locate(&data->labels, data, a, err) &&
+           locate(&data->backup, data, a, err) && locate(&data->difficult, data, a, err);
 }
 
 bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,
@@ -137,7 +138,8 @@ static const char **number_classes(arena *a, int classes, error *err)
     return names;
 }
 
-const char **names_read(arena *a, const char *path, int classes, const char *cfg_path, error *err)
+static const char **read_names(arena *a, const char *path, int classes, bool takes_more,
+                               const char *cfg_path, error *err)
 {
     if (!path) return number_classes(a, classes, err);
     const char **names = ARENA_NEW(a, const char *, classes, err);
@@ -148,7 +150,9 @@ const char **names_read(arena *a, const char *path, int classes, const char *cfg
         if (count < classes) names[count] = name;
         if (!first_blank && text.line > count + 1) first_blank = count + 1;
     }
-    if (count != classes) {
+    if (count > classes && takes_more) {
+        error_warn(err, "%s: has %d names, of which the first %d are used", path, count, classes);
+    } else if (count != classes) {
         error_set(err,
                   "%s: has %d name%s, but %s has classes=%d\n"
                   "  fix: use the names that go with this network, one a line",
@@ -157,6 +161,17 @@ const char **names_read(arena *a, const char *path, int classes, const char *cfg
     }
     if (first_blank) error_warn(err, "%s:%d: a blank line is ignored", path, first_blank);
     return names;
+}
+
+const char **names_read(arena *a, const char *path, int classes, const char *cfg_path, error *err)
+{
+    return read_names(a, path, classes, false, cfg_path, err);
+}
+
+const char **names_read_first(arena *a, const char *path, int classes, const char *cfg_path,
+                              error *err)
+{
+    return read_names(a, path, classes, true, cfg_path, err);
 }
 
 static const char **split_preset_names(const data_file *data, arena *a, int classes,

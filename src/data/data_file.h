@@ -6,11 +6,11 @@
 /* Paths are ready to open, and NULL where the key is absent. */
 typedef struct {
     cfg_section section; /* with the file's path */
-    const char *train, *valid, *names, *backup, *difficult;
-    const char *eval, *results; /* as written */
-    const char *preset_names;   /* in place of `names`, with commas between them */
-    int classes;                /* 0 if absent; the cfg decides */
-    int saveweights, savelast;  /* 0 if absent */
+    const char *train, *valid, *names, *labels, *backup, *difficult;
+    const char *eval, *results;     /* as written */
+    const char *preset_names;       /* in place of `names`, with commas between them */
+    int classes;                    /* 0 if absent; the cfg decides */
+    int top, saveweights, savelast; /* 0 if absent */
     int generate;
 } data_file;
 
@@ -31,6 +31,10 @@ const char *data_file_scoring_list(const data_file *data, error *err);
 /* Exactly `classes` names, as the cfg at `cfg_path` needs. If `path` is NULL they are "class 0" and
  * so on. */
 const char **names_read(arena *a, const char *path, int classes, const char *cfg_path, error *err);
+
+/* The same, but a file with more names gets only a warning. */
+const char **names_read_first(arena *a, const char *path, int classes, const char *cfg_path,
+                              error *err);
 
 /* names_read of the file's `names`, with a warning if its `classes` disagrees. */
 const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,

@@ -54,11 +54,16 @@ bool dataset_read(dataset *set, arena *a, const char *list_path, const char *dat
                   error *err)
 {
     *set = (dataset){.path = list_path};
+    return read_list(set, a, data_path, err) && dataset_label(set, a, classes, err);
+}
+
+bool dataset_label(dataset *set, arena *a, int classes, error *err)
+{
     label_reader labels = {.classes = classes};
-    if (!read_list(set, a, data_path, err) || !read_labels(set, a, &labels, err)) return false;
+    if (!read_labels(set, a, &labels, err)) return false;
     if (labels.errors.count == 0 && dataset_most_boxes(set) == 0)
         return fail_without_boxes(set, a, err);
-    return labels_report(&labels, list_path, err);
+    return labels_report(&labels, set->path, err);
 }
 
 bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
@@ -84,4 +89,13 @@ int dataset_most_boxes(const dataset *set)
     int most = 0;
     for (int i = 0; i < set->count; i++) most = MAX(most, set->items[i].box_count);
     return most;
+}
+
+int dataset_classes(const dataset *set)
+{
+    int classes = 0;
+    for (const dataset_item *item = set->items; item < set->items + set->count; item++)
+        for (int i = 0; i < item->box_count; i++)
+            classes = MAX(classes, item->boxes[i].class_id + 1);
+    return classes;
 }

@@ -1,4 +1,4 @@
-/* A list of images with their boxes, or of pairs of frames with their flow. */
+/* A list of images with their boxes or classes, or of pairs of frames with their flow. */
 #pragma once
 
 #include "base/arena.h"
@@ -7,11 +7,12 @@
 
 typedef struct {
     const char *path;
-    int line;            /* in the list */
+    int line;            /* in the list, or 0 if it was found in a folder */
     image contents;      /* of an image that is in memory and has no file */
     labelled_box *boxes; /* as written: they may overhang the image */
     int box_count;
     const char *second_path, *flow_path; /* of an item of pairs.h */
+    int class_id;                        /* of an item of classes.h */
 } dataset_item;
 
 typedef struct {
@@ -27,6 +28,9 @@ typedef struct {
 bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
                   error *err);
 
+/* The second half of that, for a set that has its paths already. */
+bool dataset_label(dataset *set, arena *a, int classes, error *err);
+
 /* For a list whose paths only lead to label files: neither the images nor any boxes need exist. */
 bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
                         int classes, error *err);
@@ -36,3 +40,8 @@ bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const cha
                         error *err);
 
 int dataset_most_boxes(const dataset *set); /* in one image */
+
+/* The highest class of any box, plus 1. Read with this limit where nothing says how many there are.
+ */
+enum { DATASET_UNKNOWN_CLASSES = 10000 };
+int dataset_classes(const dataset *set);

@@ -39,6 +39,24 @@ sample fit_sample(const image *on_device, int width, int height, bool letter_box
     return (sample){.cut_x = width, .cut_y = height, .tiles = {whole}};
 }
 
+/* A crop that sticks out repeats the edge. */
+static sample_axis centre_axis(int source, int shorter, int least, int output)
+{
+    int64_t scaled = (int64_t)source * least / shorter, skipped = (scaled - output) / 2;
+    if (scaled == 1) return (sample_axis){.end = output, .start = (float)(source - 1)};
+    float step = (float)(source - 1) / (float)(scaled - 1);
+    return (sample_axis){0, output, (float)skipped * step, step};
+}
+
+sample fit_centre(const image *on_device, int width, int height)
+{
+    sample s = fit_sample(on_device, width, height, false);
+    int shorter = MIN(on_device->width, on_device->height);
+    s.tiles[0].x = centre_axis(on_device->width, shorter, width, width);
+    s.tiles[0].y = centre_axis(on_device->height, shorter, width, height);
+    return s;
+}
+
 fit_frame fit_find_frame(const image *im, int width, int height, bool letter_box)
 {
     extent covered = covered_extent(im, width, height, letter_box);

@@ -7,6 +7,9 @@
 /* A corner-aligned bilinear stretch to width x height, or a letterbox on grey. */
 sample fit_sample(const image *on_device, int width, int height, bool letter_box);
 
+/* As for a classifier: the shorter side is scaled to `width`, and the middle is cut out. */
+sample fit_centre(const image *on_device, int width, int height);
+
 /* The part of the input that the image covers, as fractions: a point at x in the input is at
  * (x - left) / width in the image. As in Darknet, the margins are not rounded to pixels. */
 typedef struct {

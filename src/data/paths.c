@@ -37,6 +37,17 @@ int path_stem_length(const char *path)
     return (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
 }
 
+bool path_is_image(const char *path)
+{
+    static const char *const extensions[] = {".jpg", ".jpeg", ".jfif", ".png", ".bmp",
+                                             ".ppm", ".pgm",  ".pnm",  ".gif", ".webp",
+                                             ".tif", ".tiff", ".heic", ".avif"};
+    const char *extension = path + path_stem_length(path);
+    for (int i = 0; i < COUNT_OF(extensions); i++)
+        if (strcasecmp(extension, extensions[i]) == 0) return true;
+    return false;
+}
+
 /* Leaves `found` NULL if the path is in none of the places. */
 static bool search(const char **found, arena *a, const char *path, const char *list,
                    const char *data, error *err)

@@ -18,6 +18,9 @@ char *path_unquote(arena *a, const char *written, error *err);
 /* The length of a path without its last extension. */
 int path_stem_length(const char *path);
 
+/* By its extension, which may be that of a format that cannot be read. */
+bool path_is_image(const char *path);
+
 /* Where an image's labels may be: beside it, or with its last `images` or `JPEGImages` folder
  * changed to `labels`. `apart` is NULL if it has no such folder. */
 typedef struct {

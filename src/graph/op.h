@@ -161,6 +161,13 @@ typedef enum {
 
     /* out = network inputs, made from the sample records in `table`. `out` may be narrow. */
     OP_SAMPLE,
+    /* The same, with the records' leans and overlays. */
+    OP_SAMPLE_MIX,
+    /* out = `in`, blurred along its rows as the sample records in `table` say. */
+    OP_BLUR_ROWS,
+    /* out = `in`, blurred along its columns, + noise, as those records say. With sharp_boxes,
+     * pixels in the labelled_box records of [truth] come from `other`. `out` may be narrow. */
+    OP_DEGRADE,
     /* out = the colours of two frames side by side, from the sample_pair records in `table`. */
     OP_SAMPLE_PAIR,
     /* out = `in`, which is a record of floats for each image, in Darknet's order [c][h][w]. `out`

@@ -64,14 +64,17 @@ const cfg_key net_section_keys[] = {
     CFG_FLOAT(net_settings, exposure, .fallback = 1, POSITIVE, .help = "the largest factor"),
     CFG_INT(net_settings, resize_step, .fallback = 32, CFG_RANGE(1, MAX_SIDE),
             .help = "random input sizes are multiples of this"),
-    CFG_INT(net_settings, mixup, COUNT, .help = "blend pairs of images"),
+    CFG_INT(net_settings, mixup, CFG_RANGE(0, 4),
+            .help = "1 blends pairs of images; 2 is cutmix, 3 mosaic, and 4 both"),
     CFG_FLAG(net_settings, cutmix, .help = "paste part of one image into another"),
-    CFG_INT(net_settings, blur, COUNT, .help = "side of a random blur"),
+    CFG_INT(net_settings, blur, CFG_RANGE(0, MAX_SIDE), .help = "side of a random blur"),
     CFG_INT(net_settings, gaussian_noise, COUNT, .help = "deviation of random noise"),
     CFG_FLOAT(net_settings, angle, .help = "a classifier's largest rotation, in degrees"),
     CFG_FLOAT(net_settings, aspect, .fallback = 1, POSITIVE, .help = "its largest stretch"),
-    CFG_INT(net_settings, min_crop, COUNT, .help = "its least zoom, if not the width"),
-    CFG_INT(net_settings, max_crop, COUNT, .help = "its greatest zoom, if not twice the width"),
+    CFG_INT(net_settings, min_crop, CFG_RANGE(0, 2 * MAX_SIDE),
+            .help = "its least zoom, if not the width"),
+    CFG_INT(net_settings, max_crop, CFG_RANGE(0, 2 * MAX_SIDE),
+            .help = "its greatest zoom, if not twice the width"),
     CFG_FLOAT(net_settings, label_smooth_eps, FRACTION, .help = "its label smoothing"),
 
     CFG_REFUSED("depth", 1),
@@ -115,6 +118,15 @@ static void round_batch(net_settings *s, const cfg_section *section, error *err)
     s->batch = batch;
 }
 
+/* As in Darknet, cutmix and mosaic override mixup, whose higher numbers stand for them. */
+static void settle_mixing(net_settings *s)
+{
+    if (s->cutmix || s->mosaic) s->mixup = 0;
+    s->cutmix |= s->mixup == 2 || s->mixup == 4;
+    s->mosaic |= s->mixup >= 3;
+    s->mixup = s->mixup == 1;
+}
+
 bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, error *err)
 {
     if (strcasecmp(section->name, "net") != 0 && strcasecmp(section->name, "network") != 0)
@@ -132,6 +144,7 @@ bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, er
     if (!s->sgdr_cycle) s->sgdr_cycle = MAX(s->max_batches, 1);
     if (!s->min_crop) s->min_crop = s->width;
     if (!s->max_crop) s->max_crop = 2 * s->width;
+    settle_mixing(s);
     round_batch(s, section, err);
     return true;
 }

@@ -37,9 +37,9 @@ typedef struct {
     float hue, saturation, exposure;
     int resize_step;
 
-    /* Read so that inference works; a trainer that does not honour one must refuse it. */
     float ema_alpha, angle, aspect, label_smooth_eps;
-    int min_crop, max_crop, mixup, blur, gaussian_noise;
+    int min_crop, max_crop, blur, gaussian_noise;
+    int mixup; /* 0 or 1, and 0 with cutmix or mosaic */
     bool cutmix;
 } net_settings;
 

@@ -3,6 +3,10 @@
 
 #include "net/net.h"
 
+/* Adds the ops that make g->image from sample records, with the augmentations of a training graph.
+ */
+void net_build_samples(graph *g, const net *n, tensor records);
+
 /* Adds every layer to a graph whose `image` is set, and gives each one's output. `detector` is
  * filled by the heads. */
 bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, const net *n);

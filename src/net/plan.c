@@ -49,7 +49,7 @@ static void build_input(plan *p)
         graph_add(g, (op){OP_SAMPLE_PAIR, .out = g->image, .table = p->ports.input});
     } else {
         p->ports.input = graph_records(g, HOME_FEED, 1, sizeof(sample));
-        graph_add(g, (op){OP_SAMPLE, .out = g->image, .table = p->ports.input});
+        net_build_samples(g, p->net, p->ports.input);
     }
 }
 

@@ -143,3 +143,13 @@ MATH_FN void float_pack_store(const tensor *t, size_t pixel, int channel, float_
     memcpy((float *)t->data + at, &p, sizeof p);
 #endif
 }
+
+/* The same for a network's input, which may be narrow. */
+MATH_FN void float_pack_store_image(const tensor *t, size_t pixel, int channel, float_pack p)
+{
+    if (t->stride == NARROW_PACK)
+        for (int i = 0; i < NARROW_PACK; i++)
+            element_store(t, pixel, i, i < t->c ? p.lane[i] : 0.0f);
+    else
+        float_pack_store(t, pixel, channel, p);
+}

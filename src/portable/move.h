@@ -61,10 +61,7 @@ MATH_FN void from_planar_item(const op *o, work_item item)
         int channel = item.across * PACK + i;
         values.lane[i] = channel < o->out.c ? planes[channel * image_area(&o->out)] : 0.0f;
     }
-    if (o->out.stride == NARROW_PACK)
-        for (int i = 0; i < NARROW_PACK; i++) element_store(&o->out, item.row, i, values.lane[i]);
-    else
-        float_pack_store(&o->out, item.row, item.across * PACK, values);
+    float_pack_store_image(&o->out, item.row, item.across * PACK, values);
 }
 
 MATH_FN work_shape work_by_input_packs(const op *o)

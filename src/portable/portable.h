@@ -2,6 +2,7 @@
  * work item (see item.h) and give it a row here. A back end may have a faster kernel besides. */
 #pragma once
 
+#include "portable/augment.h"
 #include "portable/binary.h"
 #include "portable/clip.h"
 #include "portable/cost.h"
@@ -44,6 +45,9 @@
     ROW(OP_FLOW_LOSS, work_by_bands, flow_loss_item)                                               \
     ROW(OP_FLOW_ERROR, work_by_bands, flow_error_item)                                             \
     ROW(OP_SAMPLE_PAIR, work_by_packs, sample_pair_item)                                           \
+    ROW(OP_SAMPLE_MIX, work_by_packs, sample_mix_item)                                             \
+    ROW(OP_BLUR_ROWS, work_by_packs, blur_rows_item)                                               \
+    ROW(OP_DEGRADE, work_by_packs, degrade_item)                                                   \
     ROW(OP_FROM_PLANAR, work_by_packs, from_planar_item)                                           \
     ROW(OP_TO_PLANAR, work_by_input_packs, to_planar_item)                                         \
     ROW(OP_CONVERT, work_by_packs, convert_item)                                                   \

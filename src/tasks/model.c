@@ -1,6 +1,7 @@
 #include "tasks/model.h"
 
 #include "net/devices.h"
+#include "tasks/classify.h"
 #include "tasks/detect.h"
 
 bool model_open_detector(model *m, const char *cfg_path, error *err)
@@ -18,6 +19,12 @@ bool model_open_flow(model *m, const char *cfg_path, error *err)
                      "%s: has no [flow] head, so it finds no flow\n  fix: give a cfg such as "
                      "cfg/raft-small.cfg",
                      cfg_path);
+}
+
+bool model_open_classifier(model *m, const char *cfg_path, error *err)
+{
+    *m = (model){.net = net_open(cfg_path, err)};
+    return m->net && classifier_check(m->net, err);
 }
 
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,

@@ -16,6 +16,9 @@ bool model_open_detector(model *m, const char *cfg_path, error *err);
 /* The same for a network that ends in [flow]. */
 bool model_open_flow(model *m, const char *cfg_path, error *err);
 
+/* The same for a classifier. */
+bool model_open_classifier(model *m, const char *cfg_path, error *err);
+
 /* The names are those of net/devices.h. */
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,
                 error *err);

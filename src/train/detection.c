@@ -13,25 +13,6 @@ typedef struct {
     const char *metric_name;
 } detection_task;
 
-static bool check_settings(const net *n, error *err)
-{
-    const net_settings *s = &n->settings;
-    const cfg_section *section = &n->cfg.sections[0];
-    const unsupported_key keys[] = {
-
-        {"mixup", s->mixup && !s->mosaic}, /* in Darknet too, mosaic overrides it */
-        {"blur", s->blur != 0},
-        {"gaussian_noise", s->gaussian_noise != 0},
-    };
-    if (!train_refuse_keys(n, keys, COUNT_OF(keys), err)) return false;
-    if (s->angle != 0 || s->cutmix) {
-        const char *key = s->cutmix ? "cutmix" : "angle";
-        error_warn(err, "%s:%d: %s has no effect on a detector, here or in Darknet", n->path,
-                   cfg_find(section, key)->line, key);
-    }
-    return true;
-}
-
 static bool read_sets(detection_task *t, const data_file *data, bool scored, error *err)
 {
     int classes = t->net->detector.classes;
@@ -106,8 +87,11 @@ static void close_task(train_task *task)
 
 train_task *detection_task_open(net *n, const data_file *data, const score_rule *rule, error *err)
 {
+    const unsupported_key idle[] = {{"angle", n->settings.angle != 0},
+                                    {"cutmix", n->settings.cutmix}};
+    train_warn_of_keys(n, "a detector", idle, COUNT_OF(idle), err);
     arena memory = {0};
-    detection_task *t = check_settings(n, err) ? ARENA_NEW(&memory, detection_task, 1, err) : NULL;
+    detection_task *t = ARENA_NEW(&memory, detection_task, 1, err);
     if (!t) return NULL;
     *t = (detection_task){
         .task = {.noun = "images",

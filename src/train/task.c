@@ -1,4 +1,5 @@
 /* Which task a cfg is for, and what the tasks share. */
+#include "train/classification.h"
 #include "train/detection.h"
 #include "train/flow.h"
 
@@ -6,11 +7,12 @@ train_task *train_task_open(net *n, const data_file *data, const score_rule *rul
 {
     switch (net_task(n)) {
     case TASK_DETECT: return detection_task_open(n, data, rule, err);
+    case TASK_CLASSIFY: return classification_task_open(n, data, rule != NULL, err);
     case TASK_FLOW: return flow_task_open(n, data, err);
     default:
         error_set(err,
-                  "%s: has no [yolo] or [flow] layer, and only such networks can be trained\n"
-                  "  fix: use the cfg of a detector or of a flow network",
+                  "%s: has no head, so there is no loss to train with\n"
+                  "  fix: end it with [yolo], [softmax] or [flow]",
                   n->path);
         return NULL;
     }
@@ -24,6 +26,18 @@ bool train_refuse_keys(const net *n, const unsupported_key *keys, int count, err
                             "%s is not supported in training\n  fix: delete this line",
                             keys[i].name);
     return true;
+}
+
+void train_warn_of_keys(const net *n, const char *network, const unsupported_key *keys, int count,
+                        error *err)
+{
+    const cfg_section *section = &n->cfg.sections[0];
+    for (int i = 0; i < count; i++) {
+        if (!keys[i].set) continue;
+        const cfg_entry *entry = cfg_find(section, keys[i].name);
+        error_warn(err, "%s:%d: %s has no effect on %s, here or in Darknet", n->path,
+                   entry ? entry->line : section->line, keys[i].name, network);
+    }
 }
 
 image_cache *train_cache_images(const net *n, dataset *set, cache_request request, error *err)

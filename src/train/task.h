@@ -53,8 +53,8 @@ struct train_task {
 };
 
 /* Opens the task that the cfg's heads are for. This checks the cfg's settings and reads the lists
- * and labels, which needs no device. A detector is scored by `rule`, or not at all if that is NULL.
- * Close the task before the net. */
+ * and labels, which needs no device. A detector is scored by `rule`; neither it nor a classifier is
+ * scored if that is NULL. Close the task before the net. */
 train_task *train_task_open(net *n, const data_file *data, const score_rule *rule, error *err);
 
 /* The rest is for the tasks themselves. */
@@ -65,6 +65,10 @@ typedef struct {
 
 /* Fails at the first of these keys of [net] that is set. */
 bool train_refuse_keys(const net *n, const unsupported_key *keys, int count, error *err);
+
+/* Warns of each that is set. `network` is such as "a detector". */
+void train_warn_of_keys(const net *n, const char *network, const unsupported_key *keys, int count,
+                        error *err);
 
 /* Caches a training set, with a warning if the device cannot hold it. This sets the shares.
  * Validation images are needed far less often, so they take a share of what it leaves. */

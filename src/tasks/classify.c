@@ -1,0 +1,206 @@
+#include "tasks/classify.h"
+
+#include "data/cache.h"
+#include "data/fit.h"
+#include "net/plan.h"
+#include "tasks/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct classifier {
+    net *net;
+    dtype type;
+    int batch;
+    plan *plan;
+    tensor logits, probabilities; /* results */
+    bool *has_children;           /* for each class, in a tree */
+    image_stage stage;
+};
+
+bool classifier_check(const net *n, error *err)
+{
+    return net_task(n) == TASK_CLASSIFY ||
+           error_set(err,
+                     "%s: has no [softmax] head, so it gives no classes\n"
+                     "  fix: give the cfg of a classifier",
+                     n->path);
+}
+
+int classifier_classes(const net *n)
+{
+    tensor out = n->heads[n->head_count - 1].outputs.out;
+    return out.h * out.w * out.c;
+}
+
+static tensor add_result(graph *g, tensor source)
+{
+    tensor result = graph_records(g, HOME_RESULT, source.h * source.w * source.c, sizeof(float));
+    return graph_add(g, (op){OP_TO_PLANAR, .out = result, .in = source});
+}
+
+/* The logits come back too, since a softmax would hide one that has overflowed downwards. */
+static bool add_results(graph *g, void *context)
+{
+    classifier *c = context;
+    const op *head = &g->heads[g->head_count - 1].outputs;
+    c->logits = add_result(g, head->in);
+    c->probabilities = add_result(g, head->out);
+    const tree_node *nodes = head->kind == OP_TREE ? graph_site(g, head->table)->contents : NULL;
+    c->has_children = graph_alloc(g, (size_t)c->probabilities.w, sizeof *c->has_children);
+    for (int i = 0; nodes && !g->failed && i < c->probabilities.w; i++)
+        if (nodes[i].parent >= 0) c->has_children[nodes[i].parent] = true;
+    return !g->failed;
+}
+
+static bool open_plan(classifier *c, error *err)
+{
+    plan_request request = {.type = c->type,
+                            .width = c->net->settings.width,
+                            .height = c->net->settings.height,
+                            .batch = c->batch,
+                            .extend = add_results,
+                            .context = c};
+    plan_close(c->plan);
+    c->plan = plan_open(c->net, &request, err);
+    return c->plan != NULL;
+}
+
+classifier *classifier_open(net *n, dtype type, int batch, error *err)
+{
+    if (!classifier_check(n, err)) return NULL;
+    classifier *c = malloc(sizeof *c);
+    if (!c) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    *c = (classifier){n, type, batch, .stage.device = n->device};
+    if (open_plan(c, err)) return c;
+    classifier_close(c);
+    return NULL;
+}
+
+void classifier_close(classifier *c)
+{
+    if (!c) return;
+    plan_close(c->plan);
+    image_stage_free(&c->stage);
+    free(c);
+}
+
+static bool is_finite(const classifier *c, tensor result, int count)
+{
+    const float *values = plan_result(c->plan, result);
+    for (size_t i = 0; i < (size_t)count * (size_t)result.w; i++)
+        if (!isfinite(values[i])) return false;
+    return true;
+}
+
+/* A short batch is filled up with its first image. */
+const float *classifier_run(classifier *c, const image *on_device, int count, error *err)
+{
+    const net_settings *s = &c->net->settings;
+    do {
+        sample *samples = plan_feed(c->plan, plan_get_ports(c->plan)->input);
+        for (int i = 0; i < c->batch; i++)
+            samples[i] = fit_centre(&on_device[i < count ? i : 0], s->width, s->height);
+        if (!plan_submit(c->plan, err) || !plan_collect(c->plan, err)) return NULL;
+        if (is_finite(c, c->logits, count) && is_finite(c, c->probabilities, count))
+            return plan_result(c->plan, c->probabilities);
+    } while (model_widen(&c->type, c->net, "classes", err) && open_plan(c, err));
+    return NULL;
+}
+
+const float *classifier_run_one(classifier *c, const image *im, error *err)
+{
+    image on_device;
+    if (!image_stage_put(&c->stage, &on_device, im, 1, err)) return NULL;
+    return classifier_run(c, &on_device, 1, err);
+}
+
+static bool comes_before(const float *probabilities, int first, int second)
+{
+    float a = probabilities[first], b = probabilities[second];
+    return a > b || (a == b && first < second);
+}
+
+int class_next_likeliest(const float *probabilities, int classes, int previous)
+{
+    int next = -1;
+    for (int c = 0; c < classes; c++)
+        if ((previous < 0 || comes_before(probabilities, previous, c)) &&
+            (next < 0 || comes_before(probabilities, c, next)))
+            next = c;
+    return next;
+}
+
+struct class_scorer {
+    const dataset *set;
+    classifier *classifier;
+    image_cache *images;
+    int places[];
+};
+
+static classifier *open_to_fit(net *n, dtype type, int images, error *err)
+{
+    int batch = model_choose_batch(n, n->settings.width, n->settings.height, images);
+    for (;; batch /= 2) {
+        classifier *c = classifier_open(n, type, batch, err);
+        if (c || !err->out_of_memory || batch == 1) return c;
+    }
+}
+
+class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, error *err)
+{
+    class_scorer *s = calloc(1, sizeof *s + (size_t)set->count * sizeof *s->places);
+    if (!s) {
+        error_set(err, "out of memory");
+        return NULL;
+    }
+    cache_request keep = {n->settings.channels, .device_share = share, .host_share = share};
+    s->set = set;
+    s->classifier = open_to_fit(n, type, set->count, err);
+    s->images = s->classifier ? image_cache_open(n->device, set, &keep, err) : NULL;
+    if (s->images) return s;
+    class_scorer_close(s);
+    return NULL;
+}
+
+void class_scorer_close(class_scorer *s)
+{
+    if (!s) return;
+    classifier_close(s->classifier);
+    image_cache_close(s->images);
+    free(s);
+}
+
+static bool score_batch(class_scorer *s, int first, int count, error *err)
+{
+    int indices[MODEL_MOST_IMAGES], classes = classifier_classes(s->classifier->net);
+    image on_device[MODEL_MOST_IMAGES];
+    for (int i = 0; i < MODEL_MOST_IMAGES; i++) indices[i] = first + i;
+    if (!image_cache_fetch(s->images, on_device, indices, count, err)) return false;
+    const float *row = classifier_run(s->classifier, on_device, count, err);
+    for (int i = first; row && i < first + count; i++, row += classes) {
+        s->places[i] = 0;
+        for (int c = 0; c < classes; c++)
+            s->places[i] +=
+                !s->classifier->has_children[c] && comes_before(row, c, s->set->items[i].class_id);
+    }
+    return row != NULL;
+}
+
+const int *class_scorer_run(class_scorer *s, error *err)
+{
+    int batch = s->classifier->batch;
+    for (int first = 0; first < s->set->count; first += batch)
+        if (!score_batch(s, first, MIN(batch, s->set->count - first), err)) return NULL;
+    return s->places;
+}
+
+double class_accuracy(const int *places, int count, int top)
+{
+    int found = 0;
+    for (int i = 0; i < count; i++) found += places[i] < top;
+    return (double)found / count;
+}
