@@ -12,8 +12,8 @@ namespace
 {
 
 constexpr int THREADS = 128, STRIP = 4, MOST_TAPS = 5;
-constexpr int MOST_PACKS = 16; /* of a pixel, in one block */
-constexpr int RESIDENT_BLOCKS = 4;
+constexpr int FEWEST_PACKS = 4; /* of a pixel, in one block, if it has that many */
+constexpr int PIXEL_BLOCKS = 3, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
 
 struct depthwise_job {
     tensor source, weights, grad;
@@ -84,7 +84,7 @@ __device__ __forceinline__ void convolve_strip(pack<float> (&sums)[STRIP], const
 
 /* The grid is (parts x phases x slices, 1, statistic groups). */
 template <class T, int TAPS, int STEP>
-__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(THREADS, PIXEL_BLOCKS)
     depthwise_kernel(const __grid_constant__ depthwise_job job,
                      const __grid_constant__ conv_epilogue epilogue)
 {
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 /* A thread sums one row of the window. The grid is (parts x slices), and each part leaves a whole
  * gradient. */
 template <class T, int TAPS, int STEP>
-__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(THREADS, GRADIENT_BLOCKS)
     depthwise_weight_grad_kernel(const __grid_constant__ depthwise_job job, float *partials)
 {
     __shared__ pack<float> shared[TAPS * THREADS];
@@ -169,13 +169,31 @@ void with_window_shape(int taps, int step, Body body)
     return taps <= 2 ? body(two, one) : taps == 3 ? body(three, one) : body(most, one);
 }
 
+/* How many of a pixel's packs a block takes: the most that leave the fewest threads idle. Cuts fall
+ * between sectors of 32 bytes. */
+int packs_in_block(int packs, int threads_a_strip)
+{
+    int best = 0;
+    double busiest = 0;
+    for (int width = MIN(packs, THREADS / threads_a_strip); width >= MIN(packs, FEWEST_PACKS);
+         width--) {
+        int slots = THREADS / (threads_a_strip * width), slices = DIVIDE_UP(packs, width);
+        double busy = (double)slots / slices;
+        if (busy <= busiest || (slices > 1 && width % 2 != 0)) continue;
+        best = width;
+        busiest = busy;
+    }
+    return best;
+}
+
 /* Shares the strips among at most `blocks` blocks, and returns the parts of a statistic group. */
 int share_out(depthwise_job &job, const op &o, int threads_a_strip, int blocks)
 {
-    int packs = DIVIDE_UP(job.source.c, PACK), slices = DIVIDE_UP(packs, MOST_PACKS);
+    int packs = DIVIDE_UP(job.source.c, PACK), width = packs_in_block(packs, threads_a_strip);
+    int slices = DIVIDE_UP(packs, width);
+    job.packs = divisor(width);
     job.slices = divisor(slices);
-    job.packs = divisor(DIVIDE_UP(packs, slices));
-    job.slots = THREADS / (threads_a_strip * (int)job.packs.value);
+    job.slots = THREADS / (threads_a_strip * width);
     int strips = kernel_phase(conv_phase_at(o, 0), STRIP).strips.count(job.images);
     int most_parts = MAX(blocks / (slices * conv_phase_count(o) * conv_statistic_groups(o)), 1);
     job.passes = DIVIDE_UP(DIVIDE_UP(strips, job.slots), most_parts);
@@ -185,7 +203,9 @@ int share_out(depthwise_job &job, const op &o, int threads_a_strip, int blocks)
 template <class T>
 void queue_pixels(gpu_queue *q, const op &o, depthwise_job job)
 {
-    int parts = share_out(job, o, 1, q->card.multiprocessors * RESIDENT_BLOCKS);
+    /* Short blocks share the work more evenly, but each would have its own statistics to add up. */
+    int waves = tensor_exists(o.stats) ? 1 : 8;
+    int parts = share_out(job, o, 1, q->card.multiprocessors * PIXEL_BLOCKS * waves);
     with_conv_epilogue(q, o, parts, [&](const conv_epilogue &epilogue) {
         for_each_phase_set(o, STRIP, [&](const phase_set &phases) {
             job.phases = phases;
@@ -205,7 +225,7 @@ template <class T>
 void queue_weight_grad(gpu_queue *q, const op &o, depthwise_job job)
 {
     const kernel_phase &phase = job.phases.items[0] = kernel_phase(conv_phase_at(o, 0), STRIP);
-    int parts = share_out(job, o, phase.y.taps, q->card.multiprocessors * RESIDENT_BLOCKS);
+    int parts = share_out(job, o, phase.y.taps, q->card.multiprocessors * GRADIENT_BLOCKS);
     size_t floats = tensor_pixels(o.out) * o.out.stride;
     float *partials = queue_scratch<float>(q, parts * floats);
     with_window_shape(phase.x.taps, phase.x.in_step, [&](auto size, auto step) {

@@ -1,6 +1,6 @@
 /* The first layer: up to 4 input channels, so that a pixel is 8 bytes. Memory is the limit.
  *
- * A block stays for many tiles of 16 x 16 results and 32 filters. It copies the next tile's patch
+ * A block takes several tiles of 16 x 16 results and 32 filters. It copies the next tile's patch
  * of the image to shared memory while it works on this one's. Two neighbouring pixels are one row
  * of an ldmatrix, so the windows are never laid out: a step of the product takes two such pairs of
  * taps, and a window of odd width gets one more tap, whose weights are zero. */
@@ -17,6 +17,9 @@ constexpr int PIXEL_BYTES = 8, STEP_DEPTH = 16;
 constexpr int WARP_STEPS = 4; /* of the weight gradient */
 constexpr int MOST_PATCH_BYTES = 16 * 1024;
 constexpr int FORWARD_BLOCKS = 5, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
+
+/* Multiprocessors store at different rates, and short blocks let the faster ones take more. */
+constexpr int FORWARD_WAVES = 8;
 
 /* ldmatrix wants rows on 16 bytes. With an odd stride, every other window begins between them, and
  * is read from a second copy that lies 8 bytes out of step, on the banks that the first leaves. */
@@ -152,8 +155,7 @@ __device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
     int lane = (int)(threadIdx.x % WARP);
     uint32_t weights = shared_address(lines[lane % 16].pairs[lane / 16]);
     float sums[LINES][4][4] = {};
-#pragma unroll 1
-    for (int step = 0; step < job.patch.steps; step++) {
+    auto add_step = [&](int step) {
         uint32_t a[LINES][4], b[2][4], pair = patch + job.pair_offset(step, lane / 16);
 #pragma unroll
         for (int i = 0; i < LINES; i++)
@@ -162,6 +164,13 @@ __device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
         load_matrices<true>(b[1], weights + step * STEP_DEPTH * sizeof(weight_line) + 32);
 #pragma unroll
         for (int n = 0; n < LINES * 4; n++) mma_column<T>(sums[n / 4], a[n / 4], b, n % 4);
+    };
+    if (job.patch.steps == 3) { /* a 3 x 3 window, worth unrolling */
+#pragma unroll
+        for (int step = 0; step < 3; step++) add_step(step);
+    } else {
+#pragma unroll 1
+        for (int step = 0; step < job.patch.steps; step++) add_step(step);
     }
 #pragma unroll
     for (int n = 0; n < 2 * LINES * PACK; n++) {
@@ -176,44 +185,43 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
     first_forward_kernel(const __grid_constant__ first_job job,
                          const __grid_constant__ conv_epilogue epilogue)
 {
-    if constexpr (HAS_MMA) {
-        extern __shared__ __align__(128) char first_shared[];
-        auto *lines = reinterpret_cast<weight_line *>(first_shared + 2 * job.patch.bytes);
-        const tensor &out = epilogue.out;
-        int g = (int)(threadIdx.x % WARP / 4), column = (int)(threadIdx.x % 4) * PACK;
-        int first = (int)blockIdx.x * FILTERS, channel = first + column;
-        moment_sums moments;
+    if (!HAS_MMA) return;
+    extern __shared__ __align__(128) char first_shared[];
+    auto *lines = reinterpret_cast<weight_line *>(first_shared + 2 * job.patch.bytes);
+    const tensor &out = epilogue.out;
+    int g = (int)(threadIdx.x % WARP / 4), column = (int)(threadIdx.x % 4) * PACK;
+    int first = (int)blockIdx.x * FILTERS, channel = first + column;
+    moment_sums moments;
 
-        auto work = [&](uint32_t patch, point corner) {
+    auto work = [&](uint32_t patch, point corner) {
 #pragma unroll 1
-            for (int y = (int)threadIdx.x / WARP * LINES; y < SIDE; y += WARPS * LINES) {
-                pack<float> values[2 * LINES];
-                convolve_lines<T>(values, job, patch, lines, y);
-                int pixels[2 * LINES];
+        for (int y = (int)threadIdx.x / WARP * LINES; y < SIDE; y += WARPS * LINES) {
+            pack<float> values[2 * LINES];
+            convolve_lines<T>(values, job, patch, lines, y);
+            int pixels[2 * LINES];
 #pragma unroll
-                for (int i = 0; i < 2 * LINES; i++) {
-                    point p = {corner.n, corner.y + y + i / 2, corner.x + g + i % 2 * 8};
-                    bool exists = p.y < out.h && p.x < out.w && channel < out.c;
-                    pixels[i] = exists ? pixel_index(out, p) : -1;
-                }
-                if constexpr (MOMENTS) {
-                    moments.add(values, pixels);
-                    store_packs<T>(out, values, pixels, channel);
-                } else {
-                    epilogue_finish<T>(epilogue, values, pixels, channel);
-                }
+            for (int i = 0; i < 2 * LINES; i++) {
+                point p = {corner.n, corner.y + y + i / 2, corner.x + g + i % 2 * 8};
+                bool exists = p.y < out.h && p.x < out.w && channel < out.c;
+                pixels[i] = exists ? pixel_index(out, p) : -1;
             }
-        };
-        await_previous_kernel();
-        for_each_tile(
-            job, shared_address(first_shared), job.patch.bytes,
-            [&](uint32_t patch, point corner) { copy_patch(patch, job, corner); },
-            [&] { copy_weights(lines, job); }, work);
-        if constexpr (MOMENTS)
-            moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
-                            blockIdx.z * gridDim.y + blockIdx.y,
-                            {first, FILTERS, out.c, column, (int)threadIdx.x / 4, THREADS / 4});
-    }
+            if constexpr (MOMENTS) {
+                moments.add(values, pixels);
+                store_packs<T>(out, values, pixels, channel);
+            } else {
+                epilogue_finish<T>(epilogue, values, pixels, channel);
+            }
+        }
+    };
+    await_previous_kernel();
+    for_each_tile(
+        job, shared_address(first_shared), job.patch.bytes,
+        [&](uint32_t patch, point corner) { copy_patch(patch, job, corner); },
+        [&] { copy_weights(lines, job); }, work);
+    if constexpr (MOMENTS)
+        moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
+                        blockIdx.z * gridDim.y + blockIdx.y,
+                        {first, FILTERS, out.c, column, (int)threadIdx.x / 4, THREADS / 4});
 }
 
 constexpr int GRAD_TILE_BYTES = SIDE * SIDE * FILTER_PACKS * 16;
@@ -301,28 +309,27 @@ __global__ void __launch_bounds__(THREADS, GRADIENT_BLOCKS)
     first_weight_grad_kernel(const __grid_constant__ first_job job, float *partials)
 {
     static_assert(2 * GRAD_TILE_BYTES >= column_sums<2 * WARP_STEPS>::shared_bytes(THREADS));
-    if constexpr (HAS_MMA) {
-        extern __shared__ __align__(128) char first_shared[];
-        gradient_share share(job);
-        auto copy = [&](uint32_t stage, point corner) {
-            copy_grad_tile(stage, job, corner);
-            copy_patch(stage + GRAD_TILE_BYTES, job, corner);
-        };
-        await_previous_kernel();
-        for_each_tile(
-            job, shared_address(first_shared), GRAD_TILE_BYTES + job.patch.bytes, copy, [] {},
-            [&](uint32_t stage, point) { share.add_tile<T>(job, stage, stage + GRAD_TILE_BYTES); });
-        share.publish(partials + blockIdx.y * tensor_pixels(job.weights) * job.weights.stride,
-                      reinterpret_cast<float *>(first_shared), job);
-    }
+    if (!HAS_MMA) return;
+    extern __shared__ __align__(128) char first_shared[];
+    gradient_share share(job);
+    auto copy = [&](uint32_t stage, point corner) {
+        copy_grad_tile(stage, job, corner);
+        copy_patch(stage + GRAD_TILE_BYTES, job, corner);
+    };
+    await_previous_kernel();
+    for_each_tile(
+        job, shared_address(first_shared), GRAD_TILE_BYTES + job.patch.bytes, copy, [] {},
+        [&](uint32_t stage, point) { share.add_tile<T>(job, stage, stage + GRAD_TILE_BYTES); });
+    share.publish(partials + blockIdx.y * tensor_pixels(job.weights) * job.weights.stride,
+                  reinterpret_cast<float *>(first_shared), job);
 }
 
-/* No more blocks than run at once. */
+/* Enough blocks to fill the card `waves` times. */
 launch_shape shape_of(const gpu_card &card, const op &o, const first_job &job, int most_resident,
-                      size_t shared_bytes)
+                      int waves, size_t shared_bytes)
 {
     int slices = DIVIDE_UP(job.weights.c, FILTERS), groups = conv_statistic_groups(o);
-    int blocks = card.multiprocessors * resident_blocks(card, most_resident, shared_bytes);
+    int blocks = waves * card.multiprocessors * resident_blocks(card, most_resident, shared_bytes);
     int parts = MIN(MAX(blocks / (slices * groups), 1), job.tile_count);
     return {dim3(slices, parts, groups), THREADS, shared_bytes};
 }
@@ -331,8 +338,8 @@ template <class T>
 void queue_forward(gpu_queue *q, const op &o, const first_job &job)
 {
     size_t bytes = 2 * job.patch.bytes + job.patch.steps * STEP_DEPTH * sizeof(weight_line);
-    launch_shape shape =
-        shape_of(q->card, o, job, FORWARD_BLOCKS, MAX(bytes, moment_sums::shared_bytes(THREADS)));
+    launch_shape shape = shape_of(q->card, o, job, FORWARD_BLOCKS, FORWARD_WAVES,
+                                  MAX(bytes, moment_sums::shared_bytes(THREADS)));
     auto kernel =
         tensor_exists(o.stats) ? first_forward_kernel<T, true> : first_forward_kernel<T, false>;
     with_conv_epilogue(q, o, (int)shape.grid.y, [&](const conv_epilogue &epilogue) {
@@ -344,7 +351,7 @@ template <class T>
 void queue_weight_grad(gpu_queue *q, const op &o, const first_job &job)
 {
     launch_shape shape =
-        shape_of(q->card, o, job, GRADIENT_BLOCKS, 2 * (GRAD_TILE_BYTES + job.patch.bytes));
+        shape_of(q->card, o, job, GRADIENT_BLOCKS, 1, 2 * (GRAD_TILE_BYTES + job.patch.bytes));
     size_t floats = tensor_pixels(o.out) * o.out.stride;
     float *partials = queue_scratch<float>(q, shape.grid.y * floats);
     queue_launch(q, "conv first weight grad", first_weight_grad_kernel<T>, shape, job, partials);

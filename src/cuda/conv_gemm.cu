@@ -9,12 +9,12 @@ namespace
 
 /* The cost model's constants, fitted to an H100. */
 constexpr double OVERHEAD_DEPTH = 96; /* filling the pipeline and storing the results */
-constexpr double STEP_CLOCKS = 30;
-constexpr double PANEL_BYTES_PER_CLOCK = 61;
-constexpr double WAVE_OVERHEAD_BLOCKS =
-    0.6; /* the fewer blocks at once, the less hides their waits */
-constexpr double LAUNCH_CLOCKS = 5000;
-constexpr double SPLIT_BYTES_PER_CLOCK = 16; /* for each multiprocessor */
+constexpr double STEP_CLOCKS = 44;
+constexpr double PANEL_BYTES_PER_CLOCK = 55;
+/* The fewer threads run at once, the less hides their waits. */
+constexpr double WAVE_OVERHEAD_THREADS = 77;
+constexpr double LAUNCH_CLOCKS = 2600;
+constexpr double SPLIT_BYTES_PER_CLOCK = 10; /* for each multiprocessor */
 constexpr int MOST_BLOCKS_WHEN_SPLIT = 6;    /* for each multiprocessor */
 
 constexpr int FINISH_THREADS = 128;
@@ -24,7 +24,8 @@ struct gemm_size {
     int columns;
     int products; /* of this size: groups, phases and statistic groups */
     size_t element_bytes;
-    size_t floats; /* of all the results */
+    size_t floats;         /* of all the results */
+    int finishing_kernels; /* that a split adds */
 };
 
 struct gemm_plan {
@@ -49,10 +50,11 @@ double estimate_clocks(const gpu_card &card, const gemm_family &family, const ge
         (steps * tile.depth + OVERHEAD_DEPTH) * depth_clocks + steps * STEP_CLOCKS;
     double blocks = ceil((double)(tile_count(size, tile) * plan.splits) / card.multiprocessors);
     double waves = ceil(blocks / resident_blocks(card, tile.most_resident, tile.shared_bytes));
-    double clocks = (blocks + waves * WAVE_OVERHEAD_BLOCKS) * block_clocks;
+    double clocks = (blocks + waves * WAVE_OVERHEAD_THREADS / tile.threads) * block_clocks;
     if (plan.splits == 1) return clocks;
     double bytes = 2.0 * sizeof(float) * (double)size.floats * plan.splits;
-    return clocks + LAUNCH_CLOCKS + bytes / (SPLIT_BYTES_PER_CLOCK * card.multiprocessors);
+    return clocks + size.finishing_kernels * LAUNCH_CLOCKS +
+           bytes / (SPLIT_BYTES_PER_CLOCK * card.multiprocessors);
 }
 
 gemm_plan choose_plan(const gpu_card &card, const gemm_family &family, const gemm_size &size)
@@ -99,7 +101,8 @@ gemm_size size_of(const op &o, const gemm_job &job)
             job.columns,
             o.conv.groups * phases * conv_statistic_groups(o),
             dtype_size(job.source.type),
-            tensor_pixels(o.out) * tensor_lanes(o.out)};
+            tensor_pixels(o.out) * tensor_lanes(o.out),
+            tensor_exists(o.stats) ? 2 : 1};
 }
 
 /* Adds the splits' results and applies the epilogue, a pack to each thread. */

@@ -101,32 +101,26 @@ template <class Engine, bool BACKWARD>
 __global__ void __launch_bounds__(Engine::THREADS, Engine::RESIDENT_BLOCKS)
     gemm_pixels_kernel(const __grid_constant__ gemm_job job)
 {
-    if constexpr (Engine::AVAILABLE) {
-        extern __shared__ __align__(128) char gemm_shared[];
-        uint32_t row_tile = blockIdx.x;
-        int first_column = peel(row_tile, job.column_tiles) * Engine::COLUMNS;
-        int group = peel(row_tile, job.groups);
-        const kernel_phase &phase =
-            job.phases.items[BACKWARD ? peel(row_tile, job.phases.count) : 0];
-        int rows = phase.strips.count(job.images), rows_before = (int)blockIdx.z * rows;
-        tile_site site = {job,
-                          phase,
-                          group,
-                          rows_before + (int)row_tile * Engine::ROWS,
-                          rows_before + rows,
-                          first_column};
-        windows_by_pixel<Engine> a(site);
-        std::conditional_t<BACKWARD, input_columns<Engine>, filter_columns<Engine, true>> b(site);
+    if (!Engine::AVAILABLE) return;
+    extern __shared__ __align__(128) char gemm_shared[];
+    uint32_t row_tile = blockIdx.x;
+    int first_column = peel(row_tile, job.column_tiles) * Engine::COLUMNS;
+    int group = peel(row_tile, job.groups);
+    const kernel_phase &phase = job.phases.items[BACKWARD ? peel(row_tile, job.phases.count) : 0];
+    int rows = phase.strips.count(job.images), rows_before = (int)blockIdx.z * rows;
+    tile_site site = {
+        job,         phase, group, rows_before + (int)row_tile * Engine::ROWS, rows_before + rows,
+        first_column};
+    windows_by_pixel<Engine> a(site);
+    std::conditional_t<BACKWARD, input_columns<Engine>, filter_columns<Engine, true>> b(site);
 
-        await_previous_kernel();
-        if (site.first_row >= site.row_end) return; /* this phase is smaller than the first */
-        prefetch_addends<Engine, BACKWARD>(site);
-        Engine engine;
-        engine.multiply(gemm_shared, a, b,
-                        own_steps<Engine>(phase.taps * job.tap_packs.value * PACK));
-        size_t part = (size_t)blockIdx.z * DIVIDE_UP(rows, Engine::ROWS) + row_tile;
-        store_pixels<Engine, BACKWARD>(engine, gemm_shared, site, part);
-    }
+    await_previous_kernel();
+    if (site.first_row >= site.row_end) return; /* this phase is smaller than the first */
+    prefetch_addends<Engine, BACKWARD>(site);
+    Engine engine;
+    engine.multiply(gemm_shared, a, b, own_steps<Engine>(phase.taps * job.tap_packs.value * PACK));
+    size_t part = (size_t)blockIdx.z * DIVIDE_UP(rows, Engine::ROWS) + row_tile;
+    store_pixels<Engine, BACKWARD>(engine, gemm_shared, site, part);
 }
 
 template <class Engine>
@@ -160,21 +154,20 @@ template <class Engine>
 __global__ void __launch_bounds__(Engine::THREADS, Engine::RESIDENT_BLOCKS)
     gemm_weight_grad_kernel(const __grid_constant__ gemm_job job)
 {
-    if constexpr (Engine::AVAILABLE) {
-        extern __shared__ __align__(128) char gemm_shared[];
-        uint32_t row_tile = blockIdx.x;
-        int first_column = peel(row_tile, job.column_tiles) * Engine::COLUMNS;
-        int group = peel(row_tile, job.groups);
-        const kernel_phase &phase = job.phases.items[0];
-        tile_site site = {job, phase, group, (int)row_tile * Engine::ROWS, 0, first_column};
-        windows_by_tap<Engine> a(site);
-        filter_columns<Engine, false> b(site);
+    if (!Engine::AVAILABLE) return;
+    extern __shared__ __align__(128) char gemm_shared[];
+    uint32_t row_tile = blockIdx.x;
+    int first_column = peel(row_tile, job.column_tiles) * Engine::COLUMNS;
+    int group = peel(row_tile, job.groups);
+    const kernel_phase &phase = job.phases.items[0];
+    tile_site site = {job, phase, group, (int)row_tile * Engine::ROWS, 0, first_column};
+    windows_by_tap<Engine> a(site);
+    filter_columns<Engine, false> b(site);
 
-        await_previous_kernel();
-        Engine engine;
-        engine.multiply(gemm_shared, a, b, own_steps<Engine>(phase.strips.count(job.images)));
-        store_weight_grads(engine, gemm_shared, site);
-    }
+    await_previous_kernel();
+    Engine engine;
+    engine.multiply(gemm_shared, a, b, own_steps<Engine>(phase.strips.count(job.images)));
+    store_weight_grads(engine, gemm_shared, site);
 }
 
 template <class Engine>

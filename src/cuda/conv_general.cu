@@ -12,14 +12,16 @@ namespace
 constexpr int STEP_DEPTH = 16, PRODUCTS_PER_CLOCK = 128;
 
 /* A line holds the first halves of all its packs and then the second halves, so that neighbouring
- * threads read neighbouring banks. */
+ * threads read neighbouring banks. The gaps do the same for threads that write along the depth. */
 template <int WIDTH>
 struct alignas(16) float_panel {
-    float lines[STEP_DEPTH][WIDTH + 4];
+    static constexpr int HALF = WIDTH / 2 + 8, PITCH = WIDTH + 8, SKEW = 16;
+    float cells[STEP_DEPTH * PITCH + SKEW];
 
-    static __device__ int place(int index)
+    static __device__ uint32_t place(uint32_t depth, uint32_t index)
     {
-        return index / 4 % 2 * (WIDTH / 2) + index / PACK * 4 + index % 4;
+        return depth * PITCH + depth / PACK * SKEW + index / 4 % 2 * HALF + index / PACK * 4 +
+               index % 4;
     }
     __device__ pack<float> read(int depth, int first) const
     {
@@ -27,20 +29,20 @@ struct alignas(16) float_panel {
 #pragma unroll
         for (int half = 0; half < 2; half++)
             reinterpret_cast<float4 *>(&values)[half] =
-                *reinterpret_cast<const float4 *>(&lines[depth][first / 2 + half * (WIDTH / 2)]);
+                *reinterpret_cast<const float4 *>(cells + place(depth, first) + half * HALF);
         return values;
     }
     __device__ void write_across(int depth, int first, const pack<float> &values)
     {
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            *reinterpret_cast<float4 *>(&lines[depth][first / 2 + half * (WIDTH / 2)]) =
+            *reinterpret_cast<float4 *>(cells + place(depth, first) + half * HALF) =
                 reinterpret_cast<const float4 *>(&values)[half];
     }
     __device__ void write_along(int depth, int index, const pack<float> &values)
     {
 #pragma unroll
-        for (int k = 0; k < PACK; k++) lines[depth + k][place(index)] = values.lane[k];
+        for (int k = 0; k < PACK; k++) cells[place(depth, index) + k * PITCH] = values.lane[k];
     }
 };
 
@@ -87,13 +89,14 @@ struct fma_engine {
 
     pack<float> sums[PACK] = {};
 
+    /* Four neighbouring threads form a square, which lets pairs of them share every read. */
     static __device__ int slot()
     {
-        return (int)(threadIdx.x / (COLUMNS / PACK));
+        return (int)(threadIdx.x / (2 * COLUMNS / PACK) * 2 + threadIdx.x % 2);
     }
     static __device__ int column()
     {
-        return (int)(threadIdx.x % (COLUMNS / PACK)) * PACK;
+        return (int)(threadIdx.x / 2 % (COLUMNS / PACK)) * PACK;
     }
     static __device__ int row(int batch, int i)
     {
@@ -102,7 +105,7 @@ struct fma_engine {
 
     __device__ void add_products(const buffer &from)
     {
-#pragma unroll 4
+#pragma unroll 8
         for (int depth = 0; depth < DEPTH; depth++) {
             pack<float> a = from.a.read(depth, row(0, 0)), b = from.b.read(depth, column());
 #pragma unroll

@@ -198,7 +198,7 @@ template <class T>
 constexpr gemm_tile TILES[] = {
     gemm_tile_of<mma_engine<T, 128, 128, 64, 64, 64, 3, 2>>("conv mma 128x128x64"),
     gemm_tile_of<mma_engine<T, 128, 128, 32, 64, 64, 3, 2>>("conv mma 128x128x32"),
-    gemm_tile_of<mma_engine<T, 256, 64, 32, 64, 64, 3, 2>>("conv mma 256x64x32"),
+    gemm_tile_of<mma_engine<T, 256, 64, 64, 64, 64, 2, 2>>("conv mma 256x64x64"),
     gemm_tile_of<mma_engine<T, 128, 64, 64, 64, 32, 3, 3>>("conv mma 128x64x64"),
     gemm_tile_of<mma_engine<T, 128, 32, 32, 32, 32, 4, 4>>("conv mma 128x32x32"),
     gemm_tile_of<mma_engine<T, 64, 64, 64, 32, 32, 3, 4>>("conv mma 64x64x64"),
