@@ -280,6 +280,17 @@ def test_a_letterbox_is_undone_and_uncertainties_are_given(lib):
     assert boxes(lib, net, (40, 20), 0.9)[1] == 0
 
 
+def test_a_region_gives_every_slot_with_an_objectness_of_one(lib):
+    net = load_text(
+        lib, "[net]\nwidth=2\nheight=1\nchannels=7\n[region]\nclasses=2\nsoftmax=1\nanchors=1,1\n"
+    )
+    planes = (FLOAT * 14)(*[0] * 8, -9, 0, 0, 0, 0, math.log(3))
+    assert lib.network_predict_ptr(net, planes)
+    dets, count = boxes(lib, net, (1, 1), 0.2)
+    assert [d.objectness for d in dets[:count]] == [1, 1]
+    assert_same_rows(rows(dets, count), [(1, 0.375, 0.75, 0.5, 0.5, 1)])
+
+
 def test_each_kind_of_suppression(lib):
     def survivors(suppress, *arguments):
         """The first two boxes have an IoU of 0.6, and a DIoU of about 0.49."""

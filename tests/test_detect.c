@@ -4,6 +4,7 @@
 #include "darknet.h"
 #include "data/stage.h"
 #include "tasks/draw.h"
+#include "tasks/forward.h"
 #include "tasks/score.h"
 
 static const detect_limits USUAL = {0.25f, .overlap = DETECT_OVERLAP};
@@ -108,6 +109,30 @@ DEVICE_TEST(moves_to_fp32_once_when_fp16_overflows, EVERY_TYPE)
     assert_int_equal(note != NULL, test_type() == DTYPE_F16);
     if (note) assert_null(strstr(note + 1, "overflows fp16"));
     detector_close(d);
+    net_close(n);
+}
+
+static void keep_bounds(void *context, const candidate *found)
+{
+    *(box *)context = found->bounds;
+}
+
+DEVICE_TEST(a_raw_run_keeps_its_inputs_through_an_overflow, EVERY_TYPE)
+{
+    net *n = open_toy(1024);
+    forward *f = forward_open(n, test_type(), 2, test_error());
+    assert_ok(f);
+    for (int i = 0; i < 2; i++)
+        planar_from_bytes(forward_input(f, i), toy_image(i, 3, 0).pixels, IMAGE_PIXEL_BYTES);
+    assert_ok(forward_run(f, test_error()));
+    for (int i = 0; i < 2; i++) {
+        box b = {0};
+        assert_int_equal(forward_find(f, i, (decode_request){0.25f, 0, 0, 1, 1}, keep_bounds, &b),
+                         1);
+        assert_near(b.x, cell_box(i, 3).x, 1e-6);
+    }
+    assert_int_equal(strstr(test_warnings(), "overflows fp16") != NULL, test_type() == DTYPE_F16);
+    forward_close(f);
     net_close(n);
 }
 

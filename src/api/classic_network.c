@@ -37,7 +37,8 @@ void reset_rnn(classic_network *n)
 
 static bool check_network(const classic_network *n, error *err)
 {
-    return n || error_set(err, "the network is NULL\n  fix: see why it could not be loaded");
+    if (!n) error_set(err, "the network is NULL\n  fix: see why it could not be loaded");
+    return n != NULL;
 }
 
 /* Gives the plan for this batch, which becomes the network's. */
@@ -147,7 +148,9 @@ static bool run_image(classic_network *n, planar_image im, bool letter_box, erro
 
 static const float *output_if(bool ran, const classic_network *n, const error *err)
 {
-    return ran || classic_fail(err) ? forward_output(n->last) : NULL;
+    if (ran) return forward_output(n->last);
+    classic_fail(err);
+    return NULL;
 }
 
 const float *network_predict_ptr(classic_network *n, const float *input)

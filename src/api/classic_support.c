@@ -3,15 +3,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void classic_warn(void *function, const char *message)
+/* A message may quote a path, whose control characters must not reach a terminal. */
+static void report(const char *function, const char *kind, const char *message)
 {
-    fprintf(stderr, "libdarknet: %s: warning: %s\n", (const char *)function, message);
+    char text[sizeof((error *)NULL)->message];
+    snprintf(text, sizeof text, "%s", message);
+    for (char *c = text; *c; c++)
+        if (*c != '\n' && ((unsigned char)*c < ' ' || *c == '\x7F')) *c = '?';
+    fprintf(stderr, "libdarknet: %s: %s%s\n", function, kind, text);
 }
 
-bool classic_fail(const error *err)
+void classic_warn(void *function, const char *message)
 {
-    fprintf(stderr, "libdarknet: %s: %s\n", (const char *)err->warn_context, err->message);
-    return false;
+    report(function, "warning: ", message);
+}
+
+void classic_fail(const error *err)
+{
+    report(err->warn_context, "", err->message);
 }
 
 bool classic_check_image(planar_image im, error *err)

@@ -11,8 +11,7 @@
     }
 void classic_warn(void *function, const char *message);
 
-/* Prints the message. Returns false. */
-bool classic_fail(const error *err);
+void classic_fail(const error *err);
 
 bool classic_check_image(planar_image im, error *err);
 

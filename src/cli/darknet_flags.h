@@ -13,7 +13,7 @@
         DARKNET_STREAM_FLAG("-http_post_host"),                                                    \
         FLAG_REFUSED("-benchmark_layers", "time the layers with darknet bench")
 
-/* Those of `detector test` that `valid` and `recall` accept and do not use. */
+/* Those of other `detector` commands that `valid` and `recall` accept and do not use. */
 #define DARKNET_UNUSED_TEST_FLAGS                                                                  \
-    FLAG_IGNORED("-thresh", "X"), FLAG_IGNORED("-iou_thresh", "X"),                                \
+    FLAG_IGNORED("-thresh", "X"), FLAG_IGNORED("-iou_thresh", "X"), FLAG_IGNORED("-gpus", "N"),    \
         FLAG_IGNORED("-ext_output", NULL), FLAG_IGNORED("-letter_box", NULL)

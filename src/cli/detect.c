@@ -45,6 +45,7 @@ static const flag test_flags[] = {
               .help = "write the boxes there as JSON"),
     SHARED_FLAGS,
     FLAG_IGNORED("-iou_thresh", "X"),
+    FLAG_IGNORED("-gpus", "N"), /* as in Darknet, only training reads it */
     {0},
 };
 

@@ -39,6 +39,7 @@ static const flag map_flags[] = {
     POINTS_FLAG("-points"),
     DARKNET_IDLE_FLAGS,
     FLAG_IGNORED("-ext_output", NULL),
+    FLAG_IGNORED("-gpus", "N"),
     FLAG_IGNORED("-letter_box", NULL), /* as in Darknet, only the cfg's letter_box counts here */
     {0},
 };
