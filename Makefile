@@ -14,7 +14,7 @@ CFLAGS ?= -O3 -g
 C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
              -fno-math-errno -fno-trapping-math -ffp-contract=fast \
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
-LIBS := -l:libjansson.a -l:libexif.a -lm -pthread
+LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
 
 LIBRARY_SOURCES := $(filter-out src/cli/% src/cuda/%,$(wildcard src/*/*.c))
 

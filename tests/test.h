@@ -85,9 +85,11 @@ typedef struct {
 } program_result;
 
 typedef struct {
-    const char *folder;             /* to work in; NULL for the repository's root */
-    const char *input;              /* may be NULL */
-    const char *const *environment; /* NAME=value, up to a NULL; may be NULL */
+    const char *folder;              /* to work in; NULL for the repository's root */
+    const char *input;               /* may be NULL */
+    const char *const *environment;  /* NAME=value, up to a NULL; may be NULL */
+    const char *output;              /* a file to take the place of standard output; may be NULL */
+    size_t file_bytes, memory_bytes; /* as `ulimit` sets them; 0 for no limit */
 } program_setting;
 
 /* Runs a program that is on the PATH, or gives a status of 127. The words end with a NULL. */
@@ -96,6 +98,15 @@ program_result test_run(program_setting setting, const char *const *words);
 /* Runs the darknet program: DARKNET("detect", cfg, weights). The arguments end with a NULL. */
 program_result test_darknet(program_setting setting, const char *const *arguments);
 #define DARKNET(...) test_darknet((program_setting){0}, (const char *const[]){__VA_ARGS__, NULL})
+
+/* The same in two halves, for a run that is to be signalled. One left running is killed. */
+typedef struct {
+    int process;
+    int streams[3];
+} running_program;
+
+running_program *test_darknet_start(program_setting setting, const char *const *arguments);
+program_result test_darknet_finish(running_program *run);
 
 /* A test of many cases goes on after one fails or crashes, and fails at its end:
  *

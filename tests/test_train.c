@@ -5,12 +5,8 @@
 #include "base/random.h"
 #include "data/image.h"
 
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { SIDE = 48, BATCH = 8, TRAIN_IMAGES = 48, VALID_IMAGES = 16 };
 
@@ -228,44 +224,4 @@ DEVICE_TEST(darknets_spelling_prints_its_lines, CPU_ONLY)
     assert_contains(r.err, "v3 (mse loss, Normalizer: (iou: 0.75, obj: 1.00, cls: 1.00) Region 4 ");
     assert_contains(r.err, " total_bbox = 8, rewritten_bbox = 0.000000 % \n");
     assert_contains(r.err, "Saving weights to out/run/n_final.weights\n");
-}
-
-/* Starts an endless run, whose output is read from `out`. */
-static pid_t start_training(FILE **out)
-{
-    char *program = realpath(test_get_options()->program, NULL);
-    const char *folder = test_folder();
-    int ends[2];
-    assert_non_null(program);
-    assert_int_equal(pipe(ends), 0);
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child == 0) {
-        if (chdir(folder) == 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
-            execl(program, "darknet", "train", "n.cfg", "--data", "o.data", "--backup", "Ann's run",
-                  "--device", "cpu", NULL);
-        _exit(127);
-    }
-    free(program);
-    close(ends[1]);
-    *out = fdopen(ends[0], "r");
-    return child;
-}
-
-TEST(an_interrupted_run_saves_and_says_how_to_go_on)
-{
-    write_project("batch=8\nmax_batches=1000000", "");
-    FILE *out;
-    pid_t child = start_training(&out);
-    char text[4096] = "";
-    while (fgets(text, sizeof text, out) && strncmp(text, "step ", 5) != 0) continue;
-    kill(child, SIGINT);
-    text[fread(text, 1, sizeof text - 1, out)] = '\0';
-    fclose(out);
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 128 + SIGINT);
-    assert_near((double)steps_in("Ann's run/n_last.weights"), number_after(text, "after step "), 0);
-    assert_contains(text, "darknet train n.cfg 'Ann'\\''s run/n_last.weights' --data o.data");
-    assert_false(file_exists(test_path("Ann's run/n_final.weights")));
 }

@@ -55,13 +55,20 @@ bool file_write(const char *path, const void *data, size_t size, error *err)
         if (write_all(path, data, size, false)) return true;
     } else {
         const char *target = realpath(path, resolved) ? resolved : path; /* keeps a link a link */
-        snprintf(partial, sizeof partial, "%s.%d.partial", target, (int)getpid());
+        snprintf(partial, sizeof partial, "%s.%d" FILE_PARTIAL, target, (int)getpid());
         if (write_all(partial, data, size, true) && rename(partial, target) == 0) return true;
     }
     error_set(err, "%s: cannot be written: %s\n  fix: check the folder, its permissions and space",
               path, strerror(errno));
     if (*partial) unlink(partial);
     return false;
+}
+
+bool file_rename(const char *from, const char *to, error *err)
+{
+    return rename(from, to) == 0 ||
+           error_set(err, "%s: cannot be moved to %s: %s\n  fix: check the folder's permissions",
+                     from, to, strerror(errno));
 }
 
 bool file_make_folder(const char *path, error *err)

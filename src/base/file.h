@@ -6,8 +6,13 @@
 /* A zero byte follows the contents and is not counted in `size`. */
 char *file_read(arena *a, const char *path, size_t *size, error *err);
 
-/* Writes beside `path`, flushes to the disk and renames. Devices and pipes are written directly. */
+/* Writes PATH.PID.partial, flushes it to the disk and renames it. Devices and pipes are written
+ * directly. */
+#define FILE_PARTIAL ".partial"
 bool file_write(const char *path, const void *data, size_t size, error *err);
+
+/* Replaces `to`, if it exists, in one step. */
+bool file_rename(const char *from, const char *to, error *err);
 
 /* Creates a folder and those above it. */
 bool file_make_folder(const char *path, error *err);

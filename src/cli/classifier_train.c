@@ -37,8 +37,9 @@ static void print_step(void *context, const train_status *s, const step_report *
     printf("Loaded: %f seconds\n", step->feed_seconds);
     printf("%" PRId64 ", %.3f: %f, %f avg, %f rate, %f seconds, %" PRId64
            " images, %f hours left\n",
-           s->step, (double)seen / log->run->task->training_images, step->loss, s->average_loss,
-           step->rate, s->seconds - log->seconds, seen, darknet_training_hours_left(log->run, s));
+           s->step, (double)seen / log->run->task->training_images, step->loss,
+           s->history.average_loss, step->rate, s->seconds - log->seconds, seen,
+           darknet_training_hours_left(log->run, s));
     log->seconds = s->seconds;
     fflush(stdout);
 }

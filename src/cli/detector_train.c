@@ -105,7 +105,7 @@ static void print_step(void *context, const train_status *s, const step_report *
                100 * s->score.metrics[0].value, 100 * s->best.metrics[0].value);
     printf("\n %" PRId64 ": %f, %f avg loss, %f rate, %f seconds, %" PRId64
            " images, %f hours left\n",
-           s->step, step->loss, s->average_loss, step->rate, s->seconds - log->seconds,
+           s->step, step->loss, s->history.average_loss, step->rate, s->seconds - log->seconds,
            s->step * settings->batch, darknet_training_hours_left(log->run, s));
     log->seconds = s->seconds;
     fflush(stdout);

@@ -60,7 +60,7 @@ static void start_line(progress *p, const train_status *s)
     double steps_per_second = (double)(s->step - s->first_step) / s->seconds;
     erase_line(p);
     printf("step %" PRId64 "/%d  loss %.3f  %.*f %s/s", s->step, settings->max_batches,
-           s->average_loss, steps_per_second * settings->batch < 10,
+           s->history.average_loss, steps_per_second * settings->batch < 10,
            steps_per_second * settings->batch, p->run->task->noun);
     if (s->step < settings->max_batches) {
         fputs("  ", stdout);

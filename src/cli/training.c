@@ -29,7 +29,7 @@ bool training_prepare(training *t, train_request request, error *err)
 {
     const training_options *options = t->options;
     request.clear = options->clear;
-    request.seed = (uint64_t)options->seed;
+    request.seed = options->seed;
     request.precision = t->call->precision;
     request.folder = options->backup ? options->backup : t->data.backup ? t->data.backup : "backup";
     if (t->data.savelast) request.last_period = t->data.savelast;
@@ -95,7 +95,7 @@ void training_start_resume_line(const training *t, const char *command_name)
 
 void training_end_resume_line(const training *t)
 {
-    if (t->options->seed) printf(" --seed %d", t->options->seed);
+    if (t->options->seed >= 0) printf(" --seed %d", t->options->seed);
     if (t->options->steps) printf(" --steps %d", t->options->steps);
     print_text_flag("--backup", t->options->backup);
     print_text_flag("--device", t->call->device);

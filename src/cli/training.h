@@ -13,7 +13,7 @@ typedef struct {
 
 /* For a struct of options whose `training` is a training_options. */
 #define TRAINING_FLAGS(owner)                                                                      \
-    FLAG_INT("--seed", owner, training.seed, FLAG_RANGE(0, INT_MAX),                               \
+    FLAG_INT("--seed", owner, training.seed, .fallback = -1, FLAG_RANGE(0, INT_MAX),               \
              .help = "of the first weights and the samples; the same seed gives the same bytes"),  \
         FLAG_INT("--steps", owner, training.steps, FLAG_RANGE(1, INT_MAX),                         \
                  .help = "the step to end at, in place of the cfg's max_batches"),                 \

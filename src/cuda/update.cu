@@ -31,10 +31,13 @@ static __global__ void __launch_bounds__(THREADS) update_kernel(const __grid_con
     step_state state = *static_cast<const step_state *>(o.state.data);
     size_t squares = (size_t)o.other.h * o.other.w * o.other.stride,
            lags = (o.other.n - 1) * squares;
+    bool finite = true;
 
     for (size_t i = run.first + threadIdx.x * QUAD; i < run.first + run.count;
          i += THREADS * QUAD) {
         float4 before = quad_at(o.out, i), value = before, gradient = quad_at(o.grad, i);
+        finite &= isfinite(gradient.x) && isfinite(gradient.y) && isfinite(gradient.z) &&
+                  isfinite(gradient.w);
         float4 velocity = quad_at(o.other, i);
         float4 square = run.adam ? quad_at(o.other, squares + i) : float4{};
         value.x =
@@ -56,6 +59,9 @@ static __global__ void __launch_bounds__(THREADS) update_kernel(const __grid_con
             *reinterpret_cast<uint2 *>(static_cast<T *>(o.weights.data) + i) =
                 make_uint2(pair_round<T>(value.x, value.y), pair_round<T>(value.z, value.w));
     }
+    int all_finite = __syncthreads_and(finite);
+    if (threadIdx.x == 0 && tensor_exists(o.report))
+        static_cast<int *>(o.report.data)[blockIdx.x] = all_finite ? -1 : run.layer;
 }
 
 void gpu_update(gpu_queue *q, const op &o)

@@ -189,7 +189,8 @@ typedef enum {
      * the values, `grad` their gradients, which are cleared, and [weights] a 16-bit copy that is
      * kept up to date. All are dense and indexed alike. `other` has the velocities as its first
      * image and, for Adam, the squares as its second. With update.averages, optimizer_average
-     * follows, with the lags in its last image. */
+     * follows, with the lags in its last image. [report] gets an int for each run: its layer if a
+     * gradient was not finite, or else -1. */
     OP_UPDATE,
 
     OP_KIND_COUNT

@@ -34,6 +34,7 @@ typedef struct {
     bool decoupled;   /* AdamW: the decay bypasses the moments */
     int first_step;   /* before which the gradient is dropped */
     int first_update; /* before which the gradients pile up, and the values stay */
+    int layer;        /* for the report of OP_UPDATE */
 } update_run;
 
 /* Returns the new value. Only Adam touches `square`. A gradient that is not finite is dropped. */

@@ -14,5 +14,6 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
 /* Layers before this one keep their values, by `train_only_bn`. */
 int net_first_updated_layer(const net *n);
 
-/* Adds the ops that apply the gradients and keep the 16-bit copy of the parameters. */
-void net_build_update(graph *g, const net *n, int batch);
+/* Adds the ops that apply the gradients and keep the 16-bit copy of the parameters. Returns the
+ * report of OP_UPDATE, which is absent if nothing is trained. */
+tensor net_build_update(graph *g, const net *n, int batch);

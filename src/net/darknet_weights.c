@@ -108,17 +108,8 @@ bool darknet_weights_find(stored_arrays *arrays, uint64_t *seen, const net *n,
     return true;
 }
 
-bool darknet_weights_create(stored_file *file, stored_arrays *arrays, uint64_t seen, arena *a,
-                            error *err)
+void darknet_weights_start(char *bytes, uint64_t seen)
 {
-    const size_t header = VERSION_BYTES + sizeof seen;
-    file->size = header + arrays->floats * sizeof(float);
-    file->bytes = arena_alloc(a, file->size, 1, err);
-    if (!file->bytes) return false;
-    memcpy(file->bytes, WRITTEN_VERSION, VERSION_BYTES);
-    memcpy(file->bytes + VERSION_BYTES, &seen, sizeof seen);
-    float *next = (float *)(file->bytes + header);
-    for (int i = 0; i < arrays->count; next += arrays->items[i++].count)
-        arrays->items[i].floats = next;
-    return true;
+    memcpy(bytes, WRITTEN_VERSION, VERSION_BYTES);
+    memcpy(bytes + VERSION_BYTES, &seen, sizeof seen);
 }

@@ -75,8 +75,19 @@ typedef struct {
 
 average_steps net_average_steps(const net *n);
 
-/* On the device, laid out like HOME_VALUES: the average less the values. Needs a training plan. */
-const float *net_average_lags(const net *n);
+/* By the images that the weights have seen, as in Darknet. */
+static inline int64_t net_steps_done(const net *n)
+{
+    return (int64_t)MIN(n->seen / (uint64_t)n->settings.batch, (uint64_t)INT64_MAX);
+}
+
+/* Copies between an array that is laid out like HOME_VALUES and the body of a weights file. */
+typedef enum { NET_PACK, NET_UNPACK } pack_direction;
+bool net_pack(float *packed, float *values, const net *n, pack_direction direction, error *err);
+size_t net_packed_floats(const net *n);
+
+/* In a host copy of HOME_VALUES; -1 if there is none. */
+int net_first_layer_not_finite(const net *n, const float *values);
 
 /* The bytes of a weights file, after all queued work. Fails if a value is not finite. */
 void *net_serialize(const net *n, arena *a, size_t *size, error *err);

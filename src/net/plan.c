@@ -16,6 +16,7 @@ struct plan {
     plan_request request;
     graph graph;
     plan_ports ports;
+    tensor update_report;
     int passes;
 
     size_t bytes[HOME_COUNT];
@@ -114,7 +115,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
         if (saves_passes) graph_fuse_pools(g);
         graph_differentiate(g);
         if (saves_passes) graph_fuse_norm_sums(g);
-        net_build_update(g, p->net, r->batch);
+        p->update_report = net_build_update(g, p->net, r->batch);
     }
     graph_adapt(g, p->net->device);
     graph_allocate(g, p->net->device, p->passes, p->bytes);
@@ -352,18 +353,32 @@ static double group_cost(const loss_report *reports, size_t records)
     return count > 0 ? sum + mean_sum / count : sum;
 }
 
-double plan_loss(const plan *p)
+static double head_cost(const plan *p, const graph_head *head)
 {
     int batch = p->request.batch, group = batch / p->request.subdivisions;
+    const loss_report *reports = plan_result(p, head->report);
+    size_t each = (size_t)head->report.w;
     double total = 0;
-    for (int head = 0; head < p->ports.head_count; head++) {
-        tensor report = p->ports.heads[head].report;
-        const loss_report *reports = plan_result(p, report);
-        size_t each = (size_t)report.w;
-        for (int first = 0; first < batch; first += group)
-            total += group_cost(reports + each * first, each * group);
-    }
-    return total / (net_task(p->net) == TASK_FLOW ? 1 : p->ports.head_count) / batch;
+    for (int first = 0; first < batch; first += group)
+        total += group_cost(reports + each * first, each * group);
+    return total;
+}
+
+double plan_loss(const plan *p)
+{
+    double total = 0;
+    for (int i = 0; i < p->ports.head_count; i++) total += head_cost(p, &p->ports.heads[i]);
+    return total / (net_task(p->net) == TASK_FLOW ? 1 : p->ports.head_count) / p->request.batch;
+}
+
+int plan_first_bad_layer(const plan *p)
+{
+    for (int i = 0; i < p->ports.head_count; i++)
+        if (!isfinite(head_cost(p, &p->ports.heads[i]))) return p->ports.heads[i].layer;
+    const int *layers = tensor_exists(p->update_report) ? plan_result(p, p->update_report) : NULL;
+    int last = -1;
+    for (int run = 0; layers && run < p->update_report.w; run++) last = MAX(last, layers[run]);
+    return last;
 }
 
 void *plan_address(const plan *p, tensor kept)

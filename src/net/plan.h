@@ -61,6 +61,9 @@ const void *plan_result(const plan *p, tensor result);
 /* The collected training step's loss, as Darknet prints it. Flow heads' losses are added up. */
 double plan_loss(const plan *p);
 
+/* Where that step first had a loss or, going backward, a gradient that is not finite; or -1. */
+int plan_first_bad_layer(const plan *p);
+
 /* Where a HOME_PLAN tensor is on the device, for results too large to fetch whole every time. */
 void *plan_address(const plan *p, tensor kept);
 

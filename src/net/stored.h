@@ -3,6 +3,8 @@
 
 #include "net/net.h"
 
+enum { STORED_HEADER_BYTES = 20 }; /* of the weights files that this program writes */
+
 /* A kernel, or one row of another parameter. */
 typedef struct {
     const param *param;
@@ -33,9 +35,8 @@ bool safetensors_find(stored_arrays *arrays, arena *a, const net *n, const store
 
 bool safetensors_recognise(const stored_file *file);
 
-/* Makes a file with room for the arrays, and points them into it. */
-bool darknet_weights_create(stored_file *file, stored_arrays *arrays, uint64_t seen, arena *a,
-                            error *err);
+/* Fills the first STORED_HEADER_BYTES of a file. */
+void darknet_weights_start(char *bytes, uint64_t seen);
 
 static inline int net_layer_line(const net *n, int layer)
 {

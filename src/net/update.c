@@ -37,12 +37,6 @@ average_steps net_average_steps(const net *n)
     return (average_steps){last / 2, last - STEPS_AFTER_ADOPTION};
 }
 
-const float *net_average_lags(const net *n)
-{
-    return (float *)n->homes[HOME_VELOCITIES] +
-           (size_t)(net_optimizer_arrays(n) - 1) * n->params.floats;
-}
-
 static update_run describe_run(const net *n, const param *p)
 {
     const layer_options *options = &n->layers[p->layer].options;
@@ -56,6 +50,7 @@ static update_run describe_run(const net *n, const param *p)
         .decoupled = adamw,
         .first_step = first_trained_step(n, p->layer),
         .first_update = first_update(n, options),
+        .layer = p->layer,
     };
 }
 
@@ -103,7 +98,7 @@ static void add_clipping(graph *g, const op *update, float limit)
                  (op){OP_CLIP, .out = g->state, .in = squares, .gradient_limit = limit});
 }
 
-void net_build_update(graph *g, const net *n, int batch)
+tensor net_build_update(graph *g, const net *n, int batch)
 {
     const net_settings *s = &n->settings;
     g->layer = -1;
@@ -120,7 +115,9 @@ void net_build_update(graph *g, const net *n, int batch)
         update.weights = whole_home(g, n, HOME_VALUES_16, g->type, 1);
         graph_append(g, &g->setup, (op){OP_CONVERT, .out = update.weights, .in = update.out});
     }
-    if (!tensor_exists(update.table)) return;
+    if (!tensor_exists(update.table)) return (tensor){0};
+    update.report = graph_tensor(g, HOME_RESULT, DTYPE_BYTE, 1, 1, update.table.w, sizeof(int));
     if (s->clip_gradient > 0) add_clipping(g, &update, s->clip_gradient * (float)batch);
     graph_append(g, &g->update, update);
+    return update.report;
 }

@@ -66,6 +66,16 @@ static void move_kernel(float *ours, float *stored, tensor shape, bool transpose
         }
 }
 
+static void move_array(float *values, const stored_array *array, bool loading)
+{
+    const param *p = array->param;
+    float *ours = row_of(values, p, array->row), *stored = array->floats;
+    if (p->kind == PARAM_KERNEL)
+        move_kernel(ours, stored, p->shape, array->transposed, loading);
+    else
+        memcpy(loading ? ours : stored, loading ? stored : ours, array->count * sizeof(float));
+}
+
 static bool all_finite(const float *values, size_t count)
 {
     int finite = 1;
@@ -117,10 +127,7 @@ static bool load_array(float *values, const stored_array *array, const char *pat
                          "%s: layer %d (%s:%d) has values that are not finite\n"
                          "  fix: use weights from before the training diverged",
                          path, p->layer, n->path, net_layer_line(n, p->layer));
-    if (p->kind == PARAM_KERNEL)
-        move_kernel(row_of(values, p, 0), array->floats, p->shape, array->transposed, true);
-    else
-        memcpy(row_of(values, p, array->row), array->floats, array->count * sizeof(float));
+    move_array(values, array, true);
     if (p->kind == PARAM_NORM && array->row == NORM_MEAN)
         fill_row(values, p, NORM_AGE, NORM_SETTLED_AGE);
     return true;
@@ -167,32 +174,52 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
     return loaded;
 }
 
-static bool store_array(const stored_array *array, float *values, const net *n, error *err)
+size_t net_packed_floats(const net *n)
 {
-    const param *p = array->param;
-    if (p->kind == PARAM_KERNEL)
-        move_kernel(row_of(values, p, 0), array->floats, p->shape, false, false);
-    else
-        memcpy(array->floats, row_of(values, p, array->row), array->count * sizeof(float));
-    return all_finite(array->floats, array->count) ||
-           error_set(err,
-                     "%s:%d: layer %d has weights that are not finite, so they are not "
-                     "saved\n  fix: train with a lower learning_rate or a longer burn_in",
-                     n->path, net_layer_line(n, p->layer), p->layer);
+    size_t floats = 0;
+    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++)
+        floats += (p->kind == PARAM_NORM ? NORM_AGE : tensor_pixels(p->shape)) * (size_t)p->shape.c;
+    return floats;
+}
+
+bool net_pack(float *packed, float *values, const net *n, pack_direction direction, error *err)
+{
+    arena scratch = {0};
+    stored_arrays arrays;
+    bool listed = list_arrays(&arrays, &scratch, n, false, err);
+    for (int i = 0; listed && i < arrays.count; packed += arrays.items[i++].count) {
+        arrays.items[i].floats = packed;
+        move_array(values, &arrays.items[i], direction == NET_UNPACK);
+    }
+    arena_free(&scratch);
+    return listed;
+}
+
+int net_first_layer_not_finite(const net *n, const float *values)
+{
+    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++)
+        if (!all_finite(values + p->offset, tensor_pixels(p->shape) * (size_t)p->shape.stride))
+            return p->layer;
+    return -1;
 }
 
 void *net_serialize_values(const net *n, float *values, uint64_t seen, arena *a, size_t *size,
                            error *err)
 {
-    stored_arrays arrays;
-    stored_file file = {0};
-    if (!list_arrays(&arrays, a, n, false, err) ||
-        !darknet_weights_create(&file, &arrays, seen, a, err))
+    int layer = net_first_layer_not_finite(n, values);
+    if (layer >= 0) {
+        error_set(err,
+                  "%s:%d: layer %d has weights that are not finite, so they are not "
+                  "saved\n  fix: train with a lower learning_rate or a longer burn_in",
+                  n->path, net_layer_line(n, layer), layer);
         return NULL;
-    for (int i = 0; i < arrays.count; i++)
-        if (!store_array(&arrays.items[i], values, n, err)) return NULL;
-    *size = file.size;
-    return file.bytes;
+    }
+    *size = STORED_HEADER_BYTES + net_packed_floats(n) * sizeof(float);
+    char *bytes = arena_alloc(a, *size, 1, err);
+    if (!bytes) return NULL;
+    darknet_weights_start(bytes, seen);
+    return net_pack((float *)(bytes + STORED_HEADER_BYTES), values, n, NET_PACK, err) ? bytes
+                                                                                      : NULL;
 }
 
 void *net_serialize(const net *n, arena *a, size_t *size, error *err)

@@ -1,13 +1,16 @@
 #include "train/run_folder.h"
 
 #include "base/file.h"
+#include "train/checkpoint.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +20,57 @@ static bool fail_on_folder(const char *folder, error *err)
                      "%s: cannot hold the weights: %s\n"
                      "  fix: choose a folder that can be written, with backup= in the .data file",
                      folder, strerror(errno));
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* The lock ends with the process, however that ends. A file system without locks is let be. */
+static bool take_lock(run_folder *run, error *err)
+{
+    const char *path = arena_format(run->memory, err, "%s/.%s.lock", run->folder, run->name);
+    while (path) {
+        run->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        if (run->lock < 0) return fail_on_folder(run->folder, err);
+        bool busy = flock(run->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        struct stat held, named; /* they differ if a run that has just ended removed the file */
+        if (!busy && fstat(run->lock, &held) == 0 && stat(path, &named) == 0 &&
+            is_same_file(&held, &named)) {
+            run->lock_path = path;
+            return true;
+        }
+        close(run->lock);
+        if (busy)
+            return error_set(err,
+                             "%s: another run is saving the weights of %s here\n"
+                             "  fix: wait for it, or give this run its own folder with --backup",
+                             run->folder, run->name);
+    }
+    return false;
+}
+
+/* What follows "NAME_" in a file of a run of this name, such as "last.weights"; or NULL. */
+static const char *after_name(const run_folder *run, const char *file)
+{
+    size_t length = strlen(run->name);
+    if (strncmp(file, run->name, length) != 0 || file[length] != '_') return NULL;
+    const char *rest = file + length + 1;
+    return strchr(rest, '_') ? NULL : rest;
+}
+
+static bool remove_leftovers(const run_folder *run, error *err)
+{
+    DIR *folder = opendir(run->folder);
+    if (!folder) return fail_on_folder(run->folder, err);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *rest = after_name(run, entry->d_name);
+        const char *ending = rest ? strrchr(rest, '.') : NULL;
+        if (ending && strcmp(ending, FILE_PARTIAL) == 0) unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+    closedir(folder);
+    return checkpoint_settle(run->last, err);
 }
 
 bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *name, error *err)
@@ -36,7 +90,16 @@ bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *
         .final = arena_format(a, err, "%s/%s_final.weights", folder, name),
         .average = arena_format(a, err, "%s/%s_ema.weights", folder, name),
     };
-    return run->last && run->best && run->final && run->average;
+    return run->last && run->best && run->final && run->average && take_lock(run, err) &&
+           remove_leftovers(run, err);
+}
+
+void run_folder_close(run_folder *run)
+{
+    if (!run->lock_path) return;
+    unlink(run->lock_path);
+    close(run->lock);
+    run->lock_path = NULL;
 }
 
 void run_folder_resume(run_folder *run, const char *weights, int64_t step)
@@ -44,8 +107,8 @@ void run_folder_resume(run_folder *run, const char *weights, int64_t step)
     struct stat given, last;
     run->resumed_step = step;
     run->keeps_best = file_exists(run->best);
-    run->keeps_last = stat(weights, &given) == 0 && stat(run->last, &last) == 0 &&
-                      given.st_dev == last.st_dev && given.st_ino == last.st_ino;
+    run->keeps_last =
+        stat(weights, &given) == 0 && stat(run->last, &last) == 0 && is_same_file(&given, &last);
 }
 
 const char *run_folder_numbered(const run_folder *run, int64_t step, error *err)
@@ -56,10 +119,10 @@ const char *run_folder_numbered(const run_folder *run, int64_t step, error *err)
 
 static bool is_earlier_file(const run_folder *run, const char *file)
 {
-    size_t length = strlen(run->name);
-    if (strncmp(file, run->name, length) != 0 || file[length] != '_') return false;
-    const char *rest = file + length + 1;
-    if (strcmp(rest, "last.weights") == 0 || strcmp(rest, "ema.weights") == 0)
+    const char *rest = after_name(run, file);
+    if (!rest) return false;
+    if (strcmp(rest, "last.weights") == 0 || strcmp(rest, "last" CHECKPOINT_STATE) == 0 ||
+        strcmp(rest, "ema.weights") == 0)
         return !run->keeps_last;
     if (strcmp(rest, "best.weights") == 0) return !run->keeps_best;
     if (strcmp(rest, "final.weights") == 0) return true;
@@ -85,7 +148,7 @@ static bool move_aside(const run_folder *run, const char *file, const char **mov
     if (!*moved_to) return false;
     const char *from = arena_format(run->memory, err, "%s/%s", run->folder, file);
     const char *to = arena_format(run->memory, err, "%s/%s", *moved_to, file);
-    return from && to && (rename(from, to) == 0 || fail_on_folder(run->folder, err));
+    return from && to && file_rename(from, to, err);
 }
 
 bool run_folder_clear(const run_folder *run, const char **moved_to, error *err)

@@ -7,14 +7,18 @@ typedef struct {
     arena *memory;
     const char *folder, *name;
     const char *last, *best, *final, *average;
+    const char *lock_path; /* NULL unless `lock` is open */
+    int lock;
 
     /* What a resumed run carries on with. Every other file of its name is an earlier run's. */
     int64_t resumed_step;
     bool keeps_last, keeps_best;
 } run_folder;
 
-/* Creates the folder, and fails if it cannot be written. */
+/* Creates the folder, and clears what a killed run left half written. Fails if the folder cannot be
+ * written, or if another run is saving there under this name. */
 bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *name, error *err);
+void run_folder_close(run_folder *run); /* takes a zeroed one */
 
 /* Marks the run as one that goes on from `weights`, after `step` steps. */
 void run_folder_resume(run_folder *run, const char *weights, int64_t step);

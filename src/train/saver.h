@@ -1,8 +1,9 @@
-/* Saves weights without holding up the device. A snapshot is a copy that is queued between two
- * steps; a thread then lays it out as a weights file and writes it. One is under way at a time. */
+/* Saves without holding up the device. A snapshot is queued between two steps; once those before it
+ * are known to be sound, a thread lays it out as files and writes them. One is under way at a time.
+ */
 #pragma once
 
-#include "net/net.h"
+#include "train/checkpoint.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -10,33 +11,39 @@
 enum { SAVER_PATHS = 4 };
 
 typedef struct {
-    const char *items[SAVER_PATHS];
+    const char *items[SAVER_PATHS]; /* the first gets a whole checkpoint, the rest its weights */
     int count;
     const char *average; /* for the moving average of the weights, or NULL */
 } save_paths;
 
-/* It starts zeroed but for `net`, `values` and `lags`. */
 typedef struct {
     const net *net;
-    float *values; /* room for net.params.floats */
-    float *lags;   /* the same, if an average is to be saved */
-    uint64_t seen, ticket;
+    snapshot copying;
+    snapshot sound; /* the latest that is known to be, and what the thread writes */
+    uint64_t ticket;
     save_paths paths;
-    enum { SAVER_IDLE, SAVER_COPYING, SAVER_WRITING } state;
+    run_history history;
+    enum { SAVER_IDLE, SAVER_COPYING, SAVER_WRITING, SAVER_WRITTEN } state;
     pthread_t writer;
     atomic_bool finished;
     bool written;
+    bool diverged; /* the snapshot was not written, as it is not finite */
     error failure;
 } saver;
 
-/* Queues the copy, after the work queued so far. The saver must be idle. */
+bool saver_open(saver *s, arena *a, const net *n, error *err);
+
+/* Queues the copy, after the work queued so far. No earlier one may be being written. */
 void saver_snapshot(saver *s, save_paths paths);
 
 /* Waits for the copy, and starts writing it. */
-bool saver_write(saver *s, error *err);
+bool saver_write(saver *s, run_history history, error *err);
 
 /* Whether saver_finish() would return at once. */
 bool saver_is_done(const saver *s);
+
+/* Waits until the thread has no more use for `sound`. */
+void saver_wait(saver *s);
 
 /* Leaves the saver idle. A snapshot that is being written is waited for, and this fails if it was
  * not finite or not written. One that saver_write() has not been called for is dropped. */

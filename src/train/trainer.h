@@ -1,15 +1,16 @@
 /* The training loop. It knows steps, scores and files; what a sample is, it leaves to a task. */
 #pragma once
 
+#include "train/checkpoint.h"
 #include "train/run_folder.h"
 #include "train/task.h"
 
 #include <stdatomic.h>
 
 typedef struct {
-    const char *weights; /* to start from, or NULL */
-    bool clear;          /* start at step 0, whatever the weights have seen */
-    uint64_t seed;
+    const char *weights;   /* to start from, or NULL */
+    bool clear;            /* start at step 0, whatever the weights have seen */
+    int seed;              /* negative for that of the weights' checkpoint, or else 0 */
     const char *precision; /* as for device_precision() */
 
     const char *folder, *name; /* files are FOLDER/NAME_last.weights and so on */
@@ -31,7 +32,7 @@ typedef struct {
 typedef struct {
     int64_t first_step, step; /* the numbers done before this run, and so far */
     int64_t next_validation;  /* 0 if there are none */
-    double average_loss;
+    run_history history;
     double seconds; /* since the first step began */
     dtype type;
     train_score score, best; /* the latest, and that of files.best */

@@ -25,25 +25,40 @@ static bool check_settings(const net *n, error *err)
     return true;
 }
 
-static uint64_t steps_done(const net *n)
-{
-    return n->seen / (uint64_t)n->settings.batch;
-}
-
 static bool load_weights(trainer *t, device *d, error *err)
 {
     const train_request *r = &t->request;
     net *n = t->net;
-    if (!net_load(n, d, r->weights, WEIGHTS_MAY_BE_PARTIAL, r->seed, err)) return false;
+    t->status.history.seed = (uint64_t)MAX(r->seed, 0);
+    if (!net_load(n, d, r->weights, WEIGHTS_MAY_BE_PARTIAL, t->status.history.seed, err))
+        return false;
     if (r->clear) n->seen = 0;
-    if (steps_done(n) >= (uint64_t)n->settings.max_batches)
+    if (net_steps_done(n) >= n->settings.max_batches)
         return error_set(err,
-                         "%s: has been trained for %" PRIu64 " steps, and this run ends at %d\n"
+                         "%s: has been trained for %" PRId64 " steps, and this run ends at %d\n"
                          "  fix: add --clear to start from step 0 with these weights, or raise "
                          "max_batches",
-                         r->weights, steps_done(n), n->settings.max_batches);
-    t->queued = t->status.step = t->status.first_step = (int64_t)steps_done(n);
+                         r->weights, net_steps_done(n), n->settings.max_batches);
+    t->queued = t->status.step = t->status.first_step = net_steps_done(n);
     return true;
+}
+
+static bool read_checkpoint(trainer *t, error *err)
+{
+    const train_request *r = &t->request;
+    train_status *s = &t->status;
+    if (s->first_step == 0) return true;
+    checkpoint_result found =
+        checkpoint_read(&t->saver.sound, &s->history, t->net, r->weights, err);
+    if (r->seed >= 0) s->history.seed = (uint64_t)r->seed;
+    t->resumed = found == CHECKPOINT_READ;
+    if (found == CHECKPOINT_ABSENT)
+        error_warn(err,
+                   "%s: %s, so training goes on without its momentum, after step %" PRId64
+                   " and at a rate of %g",
+                   r->weights, err->message, s->first_step,
+                   schedule_rate(&t->net->settings, s->first_step + 1, s->history.seed));
+    return found != CHECKPOINT_FAILED;
 }
 
 static bool plan_and_load_data(trainer *t, error *err)
@@ -58,30 +73,25 @@ static bool plan_and_load_data(trainer *t, error *err)
                             .batch = n->settings.batch,
                             .subdivisions = n->settings.subdivisions,
                             .max_boxes = t->task->max_boxes};
-    t->saver.net = n;
-    t->saver.values = ARENA_NEW(&t->memory, float, n->params.floats, err);
-    if (n->settings.ema_alpha > 0 &&
-        !(t->saver.lags = ARENA_NEW(&t->memory, float, n->params.floats, err)))
+    if (!plan_set_open(&t->plans, &t->memory, n, request, t->task->random, t->status.history.seed,
+                       err))
         return false;
-    return t->saver.values &&
-           plan_set_open(&t->plans, &t->memory, n, request, t->task->random, t->request.seed,
-                         err) &&
+    return (t->resumed || trainer_take_snapshot(t, &t->saver.sound, err)) &&
            t->task->load(t->task, t->plans.items[0].size, scoring_type, err);
 }
 
 /* The score to beat is measured, not remembered, so it holds when the validation set has changed.
  * A file that this network cannot load and score is another run's. */
-static bool score_existing_best(trainer *t, error *err)
+static void score_existing_best(trainer *t)
 {
     run_folder *files = &t->status.files;
     net *n = t->net;
-    if (!files->keeps_best || !t->task->validation_images) return true;
+    if (!files->keeps_best || !t->task->validation_images) return;
     error quiet = {0};
     files->keeps_best = net_load(n, n->device, files->best, WEIGHTS_COMPLETE, 0, &quiet) &&
                         t->task->validate(t->task, &t->saved_best, &quiet);
-    t->saved_best.step = (int64_t)steps_done(n);
+    t->saved_best.step = net_steps_done(n);
     t->status.best = t->saved_best;
-    return load_weights(t, n->device, &quiet) || error_set(err, "%s", quiet.message);
 }
 
 static bool open_folder(trainer *t, error *err)
@@ -89,8 +99,11 @@ static bool open_folder(trainer *t, error *err)
     train_status *s = &t->status;
     if (!run_folder_open(&s->files, &t->memory, t->request.folder, t->request.name, err))
         return false;
-    if (s->first_step > 0) run_folder_resume(&s->files, t->request.weights, s->first_step);
-    return score_existing_best(t, err);
+    if (s->first_step == 0) return true;
+    run_folder_resume(&s->files, t->request.weights, s->first_step);
+    score_existing_best(t);
+    snapshot_restore(&t->saver.sound, t->net);
+    return true;
 }
 
 static int64_t validation_period(const trainer *t)
@@ -109,7 +122,8 @@ trainer *trainer_open(net *n, device *d, train_task *task, const train_request *
     trainer *t = check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
     if (!t) return NULL;
     *t = (trainer){.memory = memory, .net = n, .task = task, .request = *request};
-    if (!load_weights(t, d, err) || !plan_and_load_data(t, err) || !open_folder(t, err)) {
+    if (!load_weights(t, d, err) || !saver_open(&t->saver, &t->memory, n, err) ||
+        !read_checkpoint(t, err) || !plan_and_load_data(t, err) || !open_folder(t, err)) {
         trainer_close(t);
         return NULL;
     }
@@ -121,6 +135,7 @@ void trainer_close(trainer *t)
 {
     if (!t) return;
     saver_finish(&t->saver, &(error){0});
+    run_folder_close(&t->status.files);
     plan_set_close(&t->plans);
     arena memory = t->memory;
     arena_free(&memory);

@@ -4,30 +4,9 @@
 
 #include "base/clock.h"
 
-#include <inttypes.h>
-
 enum { SAVE_SECONDS = 30 };
 
-static bool queue_step(trainer *t, error *err)
-{
-    const net_settings *settings = &t->net->settings;
-    uint64_t seed = t->request.seed;
-    int64_t number = t->queued + 1;
-    step_report *step = &t->under_way[number % PLAN_DEPTH];
-    *step = (step_report){.step = number,
-                          .size = schedule_input_size(settings, t->task->random, number, seed),
-                          .rate = schedule_rate(settings, number, seed)};
-    step->plan = plan_set_find(&t->plans, step->size);
-
-    double before = clock_seconds();
-    if (!t->task->feed(t->task, step->plan, step->size, number, seed, err)) return false;
-    step->feed_seconds = clock_seconds() - before;
-    plan_set_step(step->plan, number, step->rate, seed);
-    t->queued = number;
-    return plan_submit(step->plan, err);
-}
-
-/* A snapshot is written only once every step in it is known to have had a finite loss. An earlier
+/* A snapshot is written only once every step in it is known to have been finite. An earlier
  * run's files stay where they are until there is something to take their place. */
 static bool write_snapshot_if_sound(trainer *t, error *err)
 {
@@ -42,28 +21,28 @@ static bool write_snapshot_if_sound(trainer *t, error *err)
     for (int i = 0; o->saving && i < t->saver.paths.count; i++)
         o->saving(o->context, t->saver.paths.items[i]);
     if (o->saving && t->saver.paths.average) o->saving(o->context, t->saver.paths.average);
-    return saver_write(&t->saver, err);
+    return saver_write(&t->saver, t->status.history, err);
 }
 
-static bool fail_diverged(const trainer *t, const step_report *step, error *err)
+static void report_step(trainer *t, step_report *step)
 {
-    return cfg_fail(err, &t->net->cfg.sections[0], "learning_rate",
-                    "the loss is not finite at step %" PRId64 ", at a rate of %g; nothing from "
-                    "that step on is saved\n  fix: try learning_rate=%g, or a longer burn_in",
-                    step->step, step->rate, fmin(t->net->settings.learning_rate / 10, 0.001));
+    train_status *s = &t->status;
+    double *average = &s->history.average_loss;
+    step->loss = plan_loss(step->plan);
+    *average += (*average == 0 ? 1 : 0.1) * (step->loss - *average);
+    if (t->observer.stepped) t->observer.stepped(t->observer.context, s, step);
 }
 
 static bool collect_step(trainer *t, error *err)
 {
-    train_status *s = &t->status;
-    step_report *step = &t->under_way[(s->step + 1) % PLAN_DEPTH];
-    if (!plan_collect(step->plan, err)) return false;
-    step->loss = plan_loss(step->plan);
-    if (!isfinite(step->loss)) return fail_diverged(t, step, err);
-    s->average_loss += (s->step == s->first_step ? 1 : 0.1) * (step->loss - s->average_loss);
-    s->step = step->step;
-    s->seconds = clock_seconds() - t->started;
-    if (t->observer.stepped) t->observer.stepped(t->observer.context, s, step);
+    step_report step = *trainer_step_under_way(t, t->status.step + 1);
+    if (!plan_collect(step.plan, err)) return false;
+    t->status.step = step.step;
+    t->status.seconds = clock_seconds() - t->started;
+    if (plan_first_bad_layer(step.plan) < 0)
+        report_step(t, &step);
+    else if (!trainer_skip_step(t, step, err))
+        return false;
     return write_snapshot_if_sound(t, err);
 }
 
@@ -82,6 +61,8 @@ static bool finish_earlier_save(trainer *t, error *err)
     error failure = {0};
     if (saver_finish(&t->saver, &failure)) {
         t->saved_best = t->status.best;
+    } else if (t->saver.diverged) {
+        return error_set(err, "%s", failure.message);
     } else {
         t->status.best = t->saved_best;
         error_warn(err, "%s", failure.message);
@@ -116,7 +97,7 @@ static bool validate(trainer *t, save_paths *due, error *err)
 static bool save(trainer *t, save_paths paths, error *err)
 {
     if (!finish_earlier_save(t, err)) return false;
-    if (t->saver.lags && t->queued >= net_average_steps(t->net).start)
+    if (t->net->settings.ema_alpha > 0 && t->queued >= net_average_steps(t->net).start)
         paths.average = t->status.files.average;
     saver_snapshot(&t->saver, paths);
     t->snapshot_step = t->queued;
@@ -155,7 +136,7 @@ bool trainer_run(trainer *t, const train_observer *observer, error *err)
     t->started = t->snapshot_time = clock_seconds();
     plan_next_validation(t);
     for (bool ending = false; !ending;) {
-        if (!queue_step(t, err) || !collect_up_to(t, t->queued - ahead, err)) return false;
+        if (!trainer_queue_step(t, err) || !collect_up_to(t, t->queued - ahead, err)) return false;
         ending = t->queued == t->net->settings.max_batches || (observer->stop && *observer->stop);
         if (!follow_step(t, ending, err)) return false;
     }

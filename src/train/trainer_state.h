@@ -1,4 +1,4 @@
-/* What trainer_open.c prepares and trainer_run.c works on. */
+/* What trainer_open.c prepares and the other two work on. */
 #pragma once
 
 #include "train/plan_set.h"
@@ -23,5 +23,19 @@ struct trainer {
     int64_t snapshot_step;
     double snapshot_time;
     train_score saved_best; /* status.best, once its file is known to be written */
+    bool resumed;           /* from a whole checkpoint, which the saver holds */
     bool folder_cleared;
 };
+
+static inline step_report *trainer_step_under_way(trainer *t, int64_t step)
+{
+    return &t->under_way[step % PLAN_DEPTH];
+}
+
+bool trainer_queue_step(trainer *t, error *err);
+
+/* Waits for the copy. */
+bool trainer_take_snapshot(trainer *t, snapshot *s, error *err);
+
+/* Leaves the run as if the step just collected had changed nothing, or fails if it has diverged. */
+bool trainer_skip_step(trainer *t, step_report step, error *err);

@@ -8,10 +8,12 @@
 #include <libgen.h>
 #include <limits.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -169,16 +171,42 @@ static char *close_memory_file(int file)
     return text;
 }
 
+static void set_limit(int resource, size_t bytes)
+{
+    if (bytes) setrlimit(resource, &(struct rlimit){bytes, bytes});
+}
+
 static _Noreturn void become_program(char **argv, program_setting setting, const int streams[3])
 {
     for (int i = 0; i < 3; i++) dup2(streams[i], i);
     for (const char *const *e = setting.environment; e && *e; e++) putenv((char *)*e);
+    if (setting.output) dup2(open(setting.output, O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+    set_limit(RLIMIT_FSIZE, setting.file_bytes);
+    set_limit(RLIMIT_AS, setting.memory_bytes);
     alarm((unsigned)test_get_options()->timeout);
     if (!setting.folder || chdir(setting.folder) == 0) execvp(argv[0], argv);
     _exit(127);
 }
 
-program_result test_darknet(program_setting setting, const char *const *arguments)
+static void end_program(void *resource)
+{
+    const running_program *run = resource;
+    if (run->process > 0 && kill(run->process, SIGKILL) == 0) waitpid(run->process, NULL, 0);
+}
+
+static running_program *start(program_setting setting, char **argv)
+{
+    running_program *run = test_alloc(1, sizeof *run);
+    *run = (running_program){.streams = {memory_file(setting.input ? setting.input : ""),
+                                         memory_file(""), memory_file("")}};
+    run->process = fork();
+    if (run->process == 0) become_program(argv, setting, run->streams);
+    if (run->process < 0) test_fail("cannot run %s", argv[0]);
+    test_defer(end_program, run);
+    return run;
+}
+
+running_program *test_darknet_start(program_setting setting, const char *const *arguments)
 {
     size_t count = 0;
     while (arguments[count]) count++;
@@ -186,22 +214,28 @@ program_result test_darknet(program_setting setting, const char *const *argument
     memcpy(argv + 1, arguments, count * sizeof *argv);
     argv[0] = absolute_path(test_get_options()->program);
     if (!argv[0]) test_fail("%s is not built", test_get_options()->program);
-    return test_run(setting, (const char *const *)argv);
+    return start(setting, argv);
+}
+
+program_result test_darknet_finish(running_program *run)
+{
+    int status;
+    if (waitpid(run->process, &status, 0) != run->process) test_fail("the program is lost");
+    run->process = 0;
+    close(run->streams[0]);
+    return (program_result){
+        .status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+        .out = close_memory_file(run->streams[1]),
+        .err = close_memory_file(run->streams[2]),
+    };
+}
+
+program_result test_darknet(program_setting setting, const char *const *arguments)
+{
+    return test_darknet_finish(test_darknet_start(setting, arguments));
 }
 
 program_result test_run(program_setting setting, const char *const *words)
 {
-    char **argv = (char **)words;
-    int streams[3] = {memory_file(setting.input ? setting.input : ""), memory_file(""),
-                      memory_file("")};
-    pid_t process = fork();
-    if (process == 0) become_program(argv, setting, streams);
-    int status;
-    if (process < 0 || waitpid(process, &status, 0) != process) test_fail("cannot run %s", argv[0]);
-    close(streams[0]);
-    return (program_result){
-        .status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-        .out = close_memory_file(streams[1]),
-        .err = close_memory_file(streams[2]),
-    };
+    return test_darknet_finish(start(setting, (char **)words));
 }

@@ -49,3 +49,17 @@ const char *toy_write_image(const char *name, int column, int row, int colour)
     const char *bytes = test_read(test_path("toy.png"), &size);
     return test_write_bytes(name, bytes, size);
 }
+
+void toy_write_set(void)
+{
+    const char *list = "";
+    for (int i = 0; i < TOY_IMAGES; i++) {
+        int column = i % 4, row = i / 2;
+        toy_write_image(test_format("img/a%d.png", i), column, row, i % 2);
+        test_write(test_format("img/a%d.txt", i),
+                   test_format("%d %g %g 0.25 0.25\n", i % 2, (column + 0.5) / 4, (row + 0.5) / 4));
+        list = test_format("%simg/a%d.png\n", list, i);
+    }
+    test_write("train.txt", list);
+    test_write("valid.txt", list);
+}

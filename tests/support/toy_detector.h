@@ -19,6 +19,11 @@ image toy_image(int column, int row, int colour);
 /* Writes a toy_image as a PNG file, whatever the name, and returns its path. */
 const char *toy_write_image(const char *name, int column, int row, int colour);
 
+/* img/a0.png to a7.png with their labels, all of them listed in train.txt and in valid.txt. Image i
+ * has colour i % 2 in column i % 4 and row i / 2. */
+enum { TOY_IMAGES = 8 };
+void toy_write_set(void);
+
 /* Runs the program in the test's folder, on the CPU. */
 #define TOY_RUN(text, ...)                                                                         \
     test_darknet((program_setting){.folder = test_folder(), .input = (text)},                      \

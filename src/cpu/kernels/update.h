@@ -3,6 +3,8 @@
 
 #include "cpu/kernels/vector.h"
 
+#include <float.h>
+
 KERNEL_INLINE void update_values(const op *o, update_run run, bool adam)
 {
     const optimizer settings = o->update;
@@ -31,11 +33,21 @@ KERNEL_INLINE void average_values(const op *o, update_run run, const float *befo
         values[i] = optimizer_average(&state, before[i], values[i], &lags[i]);
 }
 
+KERNEL_INLINE bool gradients_are_finite(const op *o, update_run run)
+{
+    const float *gradients = (const float *)o->grad.data + run.first;
+    int finite = 1;
+    for (int i = 0; i < (run.count & -PACK); i++) finite &= fabsf(gradients[i]) <= FLT_MAX;
+    return finite;
+}
+
 KERNEL void update_one_run(void *context, size_t index, int thread)
 {
     (void)thread;
     const op *o = context;
     update_run run = ((const update_run *)o->table.data)[index];
+    if (tensor_exists(o->report))
+        ((int *)o->report.data)[index] = gradients_are_finite(o, run) ? -1 : run.layer;
     float before[UPDATE_RUN_MAX];
     bool averages = o->update.averages;
     if (averages)
