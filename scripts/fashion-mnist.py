@@ -7,11 +7,22 @@ import struct
 import sys
 from pathlib import Path
 
-CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot".split()
+CLASSES = [
+    "t-shirt",
+    "trouser",
+    "pullover",
+    "dress",
+    "coat",
+    "sandal",
+    "shirt",
+    "sneaker",
+    "bag",
+    "ankle-boot",
+]
 PARTS = {"train": "train", "test": "t10k"}
 
 
-def unpack(source, prefix, folder):
+def unpack(source: Path, prefix: str, folder: Path) -> None:
     """The folder gets its name only when it is whole."""
     images = gzip.decompress((source / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
     labels = gzip.decompress((source / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())[8:]
@@ -27,20 +38,30 @@ def unpack(source, prefix, folder):
     print(f"{folder}: {count} images")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--source", type=Path, default="/usr/share/datasets/fashion-mnist",
-                        help="the folder with the four .gz files (default: %(default)s)")
-    parser.add_argument("--output", type=Path, help="(default: data/fashion-mnist)",
-                        default=Path(__file__).resolve().parents[1] / "data/fashion-mnist")
+    parser.add_argument(
+        "--source",
+        type=Path,
+        default="/usr/share/datasets/fashion-mnist",
+        help="the folder with the four .gz files (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        help="(default: data/fashion-mnist)",
+        default=Path(__file__).resolve().parents[1] / "data/fashion-mnist",
+    )
     options = parser.parse_args()
     for part, prefix in PARTS.items():
         try:
             if not (options.output / part).exists():
                 unpack(options.source, prefix, options.output / part)
         except (OSError, EOFError) as failure:
-            sys.exit(f"{failure}\n  fix: install the package dataset-fashion-mnist or give "
-                     "--source, and check that the output can be written")
+            sys.exit(
+                f"{failure}\n  fix: install the package dataset-fashion-mnist or give "
+                "--source, and check that the output can be written"
+            )
 
 
 if __name__ == "__main__":

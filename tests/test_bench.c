@@ -41,17 +41,17 @@ DEVICE_TEST(times_the_whole_job, EVERY_DEVICE)
     const char *detector = write_detector();
     const char *classifier = test_write("classifier.cfg", BACKBONE "[avgpool]\n[softmax]\n");
     const struct {
-        const char *cfg, *job, *last_op;
+        const char *cfg, *job, *first_op, *last_op;
         bool updates;
     } jobs[] = {
-        {detector, "train", "yolo loss", true},
-        {detector, "infer", "suppress", false},
-        {classifier, "train", "softmax loss", true},
-        {classifier, "infer", "softmax", false},
+        {detector, "train", "sample", "yolo loss", true},
+        {detector, "infer", "sample", "suppress", false},
+        {classifier, "train", "sample mix", "softmax loss", true},
+        {classifier, "infer", "sample", "softmax", false},
     };
     for (int i = 0; i < COUNT_OF(jobs); i++) {
         json_t *report = bench(jobs[i].cfg, jobs[i].job);
-        assert_true(lists_kind(report, "sample") && lists_kind(report, jobs[i].last_op));
+        assert_true(lists_kind(report, jobs[i].first_op) && lists_kind(report, jobs[i].last_op));
         assert_int_equal(lists_kind(report, "update"), jobs[i].updates);
         json_decref(report);
     }

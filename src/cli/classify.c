@@ -94,9 +94,10 @@ static int finish(session *s, const invocation *call, int first, error *err)
 {
     model *m = &s->model;
     word_list images = {call->operands + first + 1, call->operand_count - first - 1};
-    if (s->names && model_load(m, call->operands[first], call->device, call->precision, err))
-        s->classifier = classifier_open(m->net, m->type, 1, err);
-    bool done = s->classifier && classify_images(s, call->memory, images, err);
+    bool done = s->names &&
+                model_load(m, call->operands[first], call->device, call->precision, err) &&
+                (s->classifier = classifier_open(m->net, m->type, 1, err)) &&
+                classify_images(s, call->memory, images, err);
     classifier_close(s->classifier);
     model_close(m);
     return done && s->failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -10,7 +10,7 @@
 /* The program carries these files, so that it needs no source tree. */
 #define EMBED(name, path)                                                                          \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(tiny_detector_cfg, "cfg/detector-tiny.cfg");
 EMBED(mid_detector_cfg, "cfg/detector-mid.cfg");
@@ -32,10 +32,12 @@ static const char *find_value(const char *from, const char *key)
     return line ? line + length : NULL;
 }
 
+/* Of a key that is a count. */
 static int get(const draft *d, const char *key)
 {
     const char *value = find_value(d->text, key);
-    return value ? (int)strtol(value, NULL, 10) : 0;
+    int count = value ? (int)strtol(value, NULL, 10) : 1;
+    return MAX(count, 1);
 }
 
 /* Returns the place of the new value. */
@@ -79,7 +81,7 @@ static void set_classes(draft *d, int classes)
 static void set_steps(draft *d, const survey *s, int epochs)
 {
     enum { ROUND = 500 };
-    int64_t steps = (int64_t)epochs * s->training.count / MAX(get(d, "batch"), 1);
+    int64_t steps = (int64_t)epochs * s->training.count / get(d, "batch");
     set(d, "max_batches", (double)MAX(get(d, "max_batches"), ROUND_UP(steps, ROUND)));
 }
 
@@ -116,7 +118,7 @@ static void fit_classifier(draft *d, const survey *s)
 {
     enum { EPOCHS = 25, SMALLEST = 16, LARGEST = 64, FEWEST_BATCHES = 16, SMALLEST_BATCH = 32 };
     int side = MAX(SMALLEST, MIN(MIN(s->width, s->height), LARGEST)), batch = get(d, "batch");
-    double zoom = (double)side / MAX(get(d, "width"), 1);
+    double zoom = (double)side / get(d, "width");
     set(d, "min_crop", round(zoom * get(d, "min_crop")));
     set(d, "max_crop", round(zoom * get(d, "max_crop")));
     set(d, "width", side);

@@ -70,12 +70,14 @@ static bool index_labels(label_index *index, const class_source *classes, arena 
     const data_file *data = classes->data;
     const char *file = data->labels ? data->labels : data->names;
     *index = (label_index){file ? file : class_folder(data), .count = classes->count};
-    if (!index->path)
-        return error_set(err,
-                         "%s: does not say how a path shows its class\n"
-                         "  fix: add labels=FILE, with a line for each class that its images' "
-                         "paths contain",
-                         data->section.path);
+    if (!index->path) {
+        error_set(err,
+                  "%s: does not say how a path shows its class\n"
+                  "  fix: add labels=FILE, with a line for each class that its images' "
+                  "paths contain",
+                  data->section.path);
+        return false;
+    }
     const char **texts = file ? listed_names(classes, file, a, err) : folder_names(classes, a, err);
     index->items = texts ? ARENA_NEW(a, label, index->count, err) : NULL;
     if (!index->items) return false;
