@@ -171,6 +171,15 @@ DEVICE_TEST(detector_test_prints_darknets_lines, EVERY_DEVICE)
     check_lines(FACES, "face.data", "yoloface-500k-v2", "person");
 }
 
+DEVICE_TEST(classifier_predict_prints_darknets_table, CPU_ONLY)
+{
+    program_result run = RUN_REAL(
+        NULL, "classifier", "predict", "models/tiny-darknet/imagenet.data",
+        "models/tiny-darknet/tiny.cfg", "models/tiny-darknet/tiny.weights", "images/dog.jpg");
+    assert_string_equal(run.err,
+                        parsed_lines(read_real("models/tiny-darknet/expected-dog-stderr.txt")));
+}
+
 static const char *without_decimals(char *text)
 {
     for (char *dot = strchr(text, '.'); dot; dot = strchr(dot + 1, '.'))

@@ -222,6 +222,7 @@ DEVICE_TEST(darknets_spelling_prints_its_lines, CPU_ONLY)
     assert_contains(r.out, "\n mean_average_precision (mAP@0.50) = ");
     assert_contains(r.out, "New best mAP!\n");
     assert_contains(r.err, "v3 (mse loss, Normalizer: (iou: 0.75, obj: 1.00, cls: 1.00) Region 4 ");
+    assert_contains(r.err, "\nTotal BFLOPS ");
     assert_contains(r.err, " total_bbox = 8, rewritten_bbox = 0.000000 % \n");
     assert_contains(r.err, "Saving weights to out/run/n_final.weights\n");
 }

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "data/data_file.h"
-#include "data/paths.h"
 #include "math/overlap.h"
 #include "tasks/detect_json.h"
 
@@ -159,11 +158,9 @@ void top_k(const float *values, int count, int k, int *indices)
     }
 }
 
-static const char *find_names_file(const data_file *data, arena *a, error *err)
+static const char *find_names_file(const data_file *data, error *err)
 {
-    const cfg_entry *labels = cfg_find(&data->section, "labels");
-    if (data->names) return data->names;
-    if (labels) return path_resolve(a, labels->value, NULL, data->section.path, err);
+    if (data->names || data->labels) return data->names ? data->names : data->labels;
     error_set(err, "%s: names no file of class names\n  fix: add names=FILE", data->section.path);
     return NULL;
 }
@@ -174,7 +171,7 @@ static bool read_names(cfg_words *names, arena *a, const char *data_path, error 
     data_file data;
     text_reader text;
     const char *path =
-        data_file_read(&data, a, data_path, err) ? find_names_file(&data, a, err) : NULL;
+        data_file_read(&data, a, data_path, err) ? find_names_file(&data, err) : NULL;
     if (!path || !text_open(&text, a, path, err)) return false;
     for (const char *name;
          (!data.classes || names->count < data.classes) && (name = text_next_line(&text));) {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/class_names.h"
 #include "cli/command.h"
+#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/image_list.h"
 #include "tasks/model.h"
@@ -96,6 +97,7 @@ static int finish(session *s, const invocation *call, int first, error *err)
     word_list images = {call->operands + first + 1, call->operand_count - first - 1};
     bool done = s->names &&
                 model_load(m, call->operands[first], call->device, call->precision, err) &&
+                (!s->as_darknet || darknet_banner(m->net, call->operands[first], false, err)) &&
                 (s->classifier = classifier_open(m->net, m->type, 1, err)) &&
                 classify_images(s, call->memory, images, err);
     classifier_close(s->classifier);

@@ -1,5 +1,7 @@
 #include "cli/darknet_training.h"
 
+#include "cli/darknet_banner.h"
+
 #include <string.h>
 
 bool darknet_training_choose_gpu(invocation *call, const char *gpus, error *err)
@@ -23,7 +25,8 @@ bool darknet_training_prepare(training *t, int numbered_period, int validation_e
         .numbered_period = numbered_period,
         .validation_epochs = validation_epochs,
     };
-    return request.name && training_prepare(t, request, err);
+    return request.name && training_prepare(t, request, err) &&
+           darknet_banner(t->net, request.weights, true, err);
 }
 
 void darknet_training_print_saving(void *context, const char *path)

@@ -1,5 +1,4 @@
 /* darknet detector train: Darknet's arguments, file names and lines of output. */
-#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/darknet_training.h"
 #include "cli/score_report.h"

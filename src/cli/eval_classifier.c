@@ -1,6 +1,7 @@
 /* darknet eval on a classifier, and Darknet's spelling of it, darknet classifier valid. */
 #include "cli/eval_classifier.h"
 
+#include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "data/classes.h"
 #include "tasks/classify.h"
@@ -87,7 +88,8 @@ static int run_valid(const invocation *call, error *err)
     model m;
     evaluation e = {0};
     bool done = model_open_classifier(&m, call->operands[1], err) &&
-                evaluate(&e, &m, call, call->operands[0], call->operands[2], err);
+                evaluate(&e, &m, call, call->operands[0], call->operands[2], err) &&
+                darknet_banner(m.net, call->operands[2], false, err);
     if (done) print_running_scores(&e);
     class_scorer_close(e.scorer);
     model_close(&m);
