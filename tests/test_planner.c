@@ -5,6 +5,8 @@
 
 #include "base/random.h"
 #include "cpu/cpu.h"
+#include "graph/passes.h"
+#include "net/build.h"
 
 enum { STEPS = 2 };
 #define RATE 0.002f
@@ -136,6 +138,47 @@ DEVICE_TEST(pools_join_the_batch_norms_before_them, EVERY_DEVICE)
         assert_int_equal(count_ops(p, OP_POOL_GRAD), strstr(bodies[i], DOUBLED) != NULL);
         assert_int_equal(count_ops(p, OP_POOL), count_ops(p, OP_POOL_GRAD));
     }
+}
+
+/* The image then reaches its readers through a view that passes no gradient. */
+DEVICE_TEST(an_image_without_gradient_is_the_same_image, EVERY_TYPE)
+{
+    static const char *const keys[] = {"", "onlyforward=1", "train_only_bn=1"};
+    double losses[COUNT_OF(keys)];
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        const char *text =
+            test_format("[net]\nheight=6\nwidth=8\nchannels=3\nbatch=2\n[empty]\n%s\n"
+                        "%s[connected]\noutput=5\n[softmax]\n",
+                        keys[i], HALVED(softpool));
+        net *n = network_load(test_device(), test_write("n.cfg", text), NULL);
+        plan *p = fed_plan(n, (variant){0}, network_request(n, test_type(), true));
+        assert_int_equal(plan_describe(p).ops[0].out.stride, PACK);
+        losses[i] = network_step(p, 1, RATE);
+        assert_near(losses[i], losses[0], 0);
+    }
+}
+
+static bool reads_wide(device *d, const op *conv)
+{
+    (void)d;
+    (void)conv;
+    return false;
+}
+
+TEST(a_kernel_shared_with_a_binary_layer_keeps_its_own_values_in_16_bits)
+{
+    net *n = network_open(test_write("n.cfg", "[net]\nheight=4\nwidth=4\nchannels=8\n"
+                                              "[conv]\nfilters=8\nbinary=1\n"
+                                              "[conv]\nfilters=8\nshare_index=0\n"));
+    graph g = {.memory = test_arena(), .err = test_error(), .type = DTYPE_F16, .images = 1};
+    g.image = graph_map(&g, 4, 4, 8);
+    assert_ok(net_build_layers((tensor[2]){0}, &(detector_traits){0}, &g, n));
+    graph_adapt(&g, &(device){.reads_narrow = reads_wide});
+
+    const op *conversion = &g.setup.items[g.setup.count - 1], *second = &g.pass.items[2];
+    assert_int_equal(second->weights.type, DTYPE_F16);
+    assert_int_equal(second->weights.id, conversion->out.id);
+    assert_int_equal(graph_site(&g, conversion->in)->home, HOME_VALUES);
 }
 
 static void close_device(void *resource)

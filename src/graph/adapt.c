@@ -8,7 +8,8 @@ static tensor weights_in_type(graph *g, tensor kernel)
         return graph_twin(g, kernel, HOME_VALUES_16, g->type);
     for (int i = 0; i < g->setup.count; i++) { /* layers may share a kernel */
         const op *o = &g->setup.items[i];
-        if (o->in.id == kernel.id && !tensor_exists(o->stats)) return o->out;
+        if (o->kind == OP_CONVERT && o->in.id == kernel.id && !tensor_exists(o->stats))
+            return o->out;
     }
     tensor copy = graph_tensor(g, HOME_PLAN, g->type, kernel.n, kernel.h, kernel.w, kernel.c);
     return graph_append(g, &g->setup, (op){OP_CONVERT, .out = copy, .in = kernel});
@@ -20,7 +21,7 @@ static bool image_can_be_narrow(const graph *g, device *d)
     for (int i = 0; i < g->pass.count; i++) {
         const op *o = &g->pass.items[i];
         for (int role = 0; role < OP_ROLES; role++) {
-            if (o->tensors[role].id != g->image.id || op_writes(o, role)) continue;
+            if (graph_run(g, o->tensors[role]).root != g->image.id || op_writes(o, role)) continue;
             if (o->kind == OP_CONV_WEIGHT_GRAD && &o->tensors[role] == &o->in) continue;
             if (o->kind != OP_CONV || &o->tensors[role] != &o->in) return false;
             op conv = graph_bind_op(g, o, nowhere, 0);
