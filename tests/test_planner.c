@@ -181,6 +181,17 @@ TEST(a_kernel_shared_with_a_binary_layer_keeps_its_own_values_in_16_bits)
     assert_int_equal(graph_site(&g, conversion->in)->home, HOME_VALUES);
 }
 
+DEVICE_TEST(a_connected_layer_refuses_its_input_on_its_side, CPU_ONLY)
+{
+    const char *path = test_write("n.cfg", "[net]\nheight=4\nwidth=6\nchannels=3\n[connected]\n");
+    net *n = network_load(test_device(), path, NULL);
+    plan_request request = network_request(n, DTYPE_F32, false);
+    request.width = 4;
+    request.height = 6;
+    assert_null(plan_open(n, &request, test_error()));
+    assert_contains(test_error()->message, "cannot take 4x6");
+}
+
 static void close_device(void *resource)
 {
     device *d = resource;

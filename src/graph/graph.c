@@ -114,8 +114,7 @@ const param *graph_find_param(const graph *g, int layer, param_kind kind)
 
 static tensor reuse_param(graph *g, tensor known, tensor asked)
 {
-    if (known.n == asked.n && known.h == asked.h && known.w == asked.w && known.c == asked.c)
-        return known;
+    if (tensor_same_shape(known, asked)) return known;
     error_set(g->err,
               "gets another shape of input when its block is repeated, so its weights do not fit\n"
               "  fix: make the block end with the shape that it starts with");

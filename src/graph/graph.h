@@ -95,6 +95,11 @@ tensor graph_detach(graph *g, tensor in);
 /* The place of a parameter in another of the homes that the param_table lays out. */
 tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type);
 
+static inline bool tensor_same_shape(tensor a, tensor b)
+{
+    return a.n == b.n && a.h == b.h && a.w == b.w && a.c == b.c;
+}
+
 tensor_site *graph_site(const graph *g, tensor t);
 
 /* The tensor that owns the memory of `t`, and where in its pixels `t` starts. */

@@ -75,7 +75,7 @@ static bool build_forward(plan *p, error *err)
     build_input(p);
     if (!net_build_layers(outputs, &(detector_traits){0}, g, n)) return false;
     for (int i = 0; i < g->params.count; i++)
-        if (tensor_pixels(g->params.items[i].shape) != tensor_pixels(n->params.items[i].shape))
+        if (!tensor_same_shape(g->params.items[i].shape, n->params.items[i].shape))
             return cfg_fail(err, &n->cfg.sections[g->params.items[i].layer + 1], NULL,
                             "has weights for an input of %dx%d, so it cannot take %dx%d\n"
                             "  fix: keep to the size in [net], without random=",
