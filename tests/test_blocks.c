@@ -156,6 +156,19 @@ DEVICE_TEST(stopbackward_holds_earlier_layers_for_its_steps, EVERY_DEVICE)
     assert_true(trained(load_text(text), 3, 0.1f).values[0] != first_bias);
 }
 
+DEVICE_TEST(a_trained_layer_cannot_share_frozen_weights, CPU_ONLY)
+{
+    static const char *const freezers[] = {"stopbackward=1", "train_only_bn=1"};
+    for (int i = 0; i < COUNT_OF(freezers); i++) {
+        net *n = load_text(
+            test_format(NET("") MISH("") MISH("%s") MISH("share_index=0") HEAD, freezers[i]));
+        output_of(n, 2);
+        plan_request request = network_request(n, DTYPE_F32, true);
+        assert_null(plan_open(n, &request, test_error()));
+        assert_contains(test_error()->message, "n.cfg:25: [conv] is trained");
+    }
+}
+
 TEST(faults_in_names_and_blocks_are_explained)
 {
     static const char *const faults[][2] = {

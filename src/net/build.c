@@ -32,6 +32,18 @@ static bool is_head(const net *n, int layer)
     return false;
 }
 
+/* The update goes by a parameter's owner, so the layer just built would never learn. */
+static bool check_sharing(const graph *g, const layer_site *at, int first_updated)
+{
+    bool trained = g->training && at->index >= MAX(g->first_trained_layer, first_updated);
+    bool frozen = g->param_owner < MAX(g->first_trained_layer - 1, first_updated);
+    return !trained || !frozen ||
+           cfg_fail(g->err, at->cfg, "share_index",
+                    "is trained, but shares the weights of the frozen layer on line %d\n"
+                    "  fix: move stopbackward or train_only_bn before both layers, or after both",
+                    at->sections[g->param_owner].line);
+}
+
 bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, const net *n)
 {
     for (int i = 0; i < n->layer_count; i++)
@@ -62,7 +74,9 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
         const net_layer *layer = &n->layers[at.index];
         bool cut = g->training && (layer->options.onlyforward || at.index < first_updated);
         if (cut && is_head(n, at.index)) at.previous = graph_detach(g, at.previous);
-        if (!build_layer(&outputs[at.index], g, layer, &at)) return false;
+        if (!build_layer(&outputs[at.index], g, layer, &at) ||
+            !check_sharing(g, &at, first_updated))
+            return false;
         if (cut && tensor_exists(at.outputs[at.index]))
             at.outputs[at.index] = graph_detach(g, at.outputs[at.index]);
         at.previous = at.outputs[at.index];
