@@ -6,9 +6,15 @@
 MAKEFLAGS += --no-builtin-rules $(if $(MAKELEVEL:0=),,-j$(shell nproc))
 
 NVCC  ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
-CUDA  ?= $(if $(NVCC),1,0)
-BUILD ?= build
-BIN   ?= .
+NVCC_MAJOR := $(if $(NVCC),$(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\).*/\1/p'))
+# These are set on the command line only: environments use the same names for other things.
+CUDA  = $(if $(filter-out 8 9 10 11,$(NVCC_MAJOR)),1,0)
+BUILD = build
+BIN   = .
+
+ifeq ($(CUDA) $(origin CUDA) $(if $(NVCC),found),0 file found)
+$(warning $(NVCC) is older than CUDA 12, so this builds for the CPU alone. NVCC=PATH names another)
+endif
 
 CFLAGS ?= -O3 -g
 C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
@@ -19,11 +25,19 @@ LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
 LIBRARY_SOURCES := $(filter-out src/cli/% src/cuda/%,$(wildcard src/*/*.c))
 
 ifeq ($(CUDA),1)
+ifeq ($(NVCC),)
+$(error CUDA=1 needs nvcc: put it on the PATH, or give NVCC=PATH)
+endif
+KNOWN := $(shell $(NVCC) --list-gpu-code | sed 's/sm_//' | awk '$$1 >= 75' | sort -un)
 CARDS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | \
-                 grep -E '^[0-9]+\.[0-9]$$' | tr -d . | sort -un)
-ARCH ?= $(or $(CARDS),80 90)
+                 grep -E '^[0-9]+\.[0-9]$$' | tr -d . | awk '$$1 >= 75' | sort -un)
+# A card that is newer than nvcc runs the PTX.
+ARCH = $(or $(filter $(KNOWN),$(CARDS)),80 90)
 # Hopper's own instructions need the 90a target. PTX for the oldest card lets newer ones run too.
 TARGETS := $(patsubst 90,90a,$(patsubst sm_%,%,$(ARCH)))
+ifneq ($(if $(TARGETS),$(filter-out $(KNOWN),$(TARGETS:a=)),empty),)
+$(error ARCH="$(ARCH)" is not supported: list some of $(KNOWN), with spaces between them)
+endif
 OLDEST := $(firstword $(shell printf '%s\n' $(TARGETS:a=) | sort -n))
 GENCODE := $(foreach t,$(TARGETS),-gencode=arch=compute_$(t),code=sm_$(t))
 ifneq ($(PTX),0)
@@ -33,7 +47,8 @@ NVCCFLAGS ?= -O3
 CUDA_OPTIONS := -std=c++17 -Isrc $(GENCODE) $(if $(filter 90a,$(TARGETS)),-DBUILT_FOR_SM90A) \
                 -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(NVCCFLAGS)
 LIBRARY_SOURCES += $(wildcard src/cuda/*.cu src/cuda/*/*.cu)
-LIBS += -L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -lstdc++ -ldl -lrt
+# NVIDIA's packages have lib64 and conda's lib. Debian's use the linker's own folders.
+LIBS += $(addprefix -L$(dir $(realpath $(NVCC)))../,lib64 lib) -lcudart_static -lstdc++ -ldl -lrt
 else
 LIBRARY_SOURCES += src/cuda/absent.c
 endif
@@ -50,12 +65,13 @@ $(BIN)/darknet: $(call objects,$(wildcard src/cli/*.c)) $(LIBRARY)
 	$(LINK) $^ $(LIBS)
 
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/link.options
-	@rm -f $@
+	@mkdir -p $(@D) && rm -f $@
 	$(AR) rcs $@ $(LIBRARY_OBJECTS)
 
 # Distributions build their static libraries for programs only, so the shared library links to
 # the shared ones.
 $(BIN)/libdarknet.so: $(LIBRARY_OBJECTS) $(BUILD)/link.options
+	@mkdir -p $(@D)
 	$(LINK) -shared $(LIBRARY_OBJECTS) $(patsubst -l:lib%.a,-l%,$(LIBS))
 
 $(BUILD)/%.c.o: %.c $(BUILD)/c.options
@@ -84,6 +100,11 @@ $(BUILD)/c.options $(BUILD)/cuda.options $(BUILD)/link.options: FORCE
 docs: $(BIN)/darknet
 	{ sed '/^## Keys$$/,$$d' docs/cfg.md && $(BIN)/darknet keys; } > $(BUILD)/cfg.md
 	mv $(BUILD)/cfg.md docs/cfg.md
+
+# So that `make clean all` does one after the other.
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
 
 clean:
 	rm -rf $(BUILD) $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so

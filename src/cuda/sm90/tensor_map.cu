@@ -30,7 +30,11 @@ static CUtensorMap encode(gpu_queue *q, const char *name, const pixel_grid &grid
 
     void *encoder = nullptr;
     cudaDriverEntryPointQueryResult found;
+#if CUDART_VERSION >= 12050
     q->status = cudaGetDriverEntryPointByVersion(name, &encoder, 12000, cudaEnableDefault, &found);
+#else
+    q->status = cudaGetDriverEntryPoint(name, &encoder, cudaEnableDefault, &found);
+#endif
     if (q->status != cudaSuccess) return map;
 
     cuuint64_t sizes[] = {(cuuint64_t)grid.c, (cuuint64_t)grid.w, (cuuint64_t)grid.h,
