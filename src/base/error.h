@@ -12,6 +12,8 @@ typedef struct {
     /* Receives the faults that were repaired or skipped. May be NULL. */
     void (*warn)(void *context, const char *message);
     void *warn_context;
+    /* Is told how far a pass over many files has come. May be NULL. */
+    void (*progress)(const char *noun, int done, int total);
 } error;
 
 /* Both return false, so that a caller can `return error_set(...)`. */
@@ -19,5 +21,10 @@ bool error_set(error *err, const char *format, ...) PRINTF_LIKE(2);
 bool error_append(error *err, const char *format, ...) PRINTF_LIKE(2);
 
 void error_warn(error *err, const char *format, ...) PRINTF_LIKE(2);
+
+static inline void error_progress(const error *err, const char *noun, int done, int total)
+{
+    if (err->progress) err->progress(noun, done, total);
+}
 
 C_END

@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/input_limits.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,7 +11,8 @@
 #include <unistd.h>
 
 /* Pipes have no size, so the buffer doubles until the end is seen. */
-static char *read_all(arena *a, FILE *file, size_t expected, size_t *size, error *err)
+static char *read_all(arena *a, FILE *file, const char *path, size_t expected, size_t *size,
+                      error *err)
 {
     char *data = NULL;
     *size = 0;
@@ -20,7 +23,11 @@ static char *read_all(arena *a, FILE *file, size_t expected, size_t *size, error
         data = larger;
         *size += fread(data + *size, 1, capacity - *size, file);
         if (*size < capacity) return data;
+        if (*size >= expected + LIMIT_STREAM_BYTES) break;
     }
+    error_set(err, "%s: goes on for %zu MiB with no end\n  fix: give an ordinary file", path,
+              *size >> 20);
+    return NULL;
 }
 
 char *file_read(arena *a, const char *path, size_t *size, error *err)
@@ -28,7 +35,7 @@ char *file_read(arena *a, const char *path, size_t *size, error *err)
     FILE *file = fopen(path, "rb");
     struct stat status;
     bool opened = file && fstat(fileno(file), &status) == 0;
-    char *data = opened ? read_all(a, file, (size_t)status.st_size, size, err) : NULL;
+    char *data = opened ? read_all(a, file, path, (size_t)status.st_size, size, err) : NULL;
     if (!opened || ferror(file)) {
         error_set(err, "%s: cannot be read: %s\n  fix: check the path and its permissions", path,
                   strerror(errno));

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/file.h"
+#include "base/input_limits.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -9,6 +10,27 @@
 #include <string.h>
 
 static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+
+/* Returns the length of the next line, and steps over its end. */
+static size_t pass_line(text_reader *reader)
+{
+    size_t length = strcspn(reader->rest, "\r\n");
+    const char *end = reader->rest + length;
+    reader->rest += length + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+    reader->line++;
+    return length;
+}
+
+static bool check_lines(text_reader reader, error *err)
+{
+    while (*reader.rest)
+        if (pass_line(&reader) > LIMIT_LINE_BYTES)
+            return error_set(err,
+                             "%s:%d: is longer than the limit of %d bytes for a line\n"
+                             "  fix: check that this is the file you meant",
+                             reader.path, reader.line, LIMIT_LINE_BYTES);
+    return true;
+}
 
 bool text_open(text_reader *reader, arena *a, const char *path, error *err)
 {
@@ -22,16 +44,14 @@ bool text_open(text_reader *reader, arena *a, const char *path, error *err)
                          path);
     if (strncmp(text, BYTE_ORDER_MARK, 3) == 0) text += 3;
     *reader = (text_reader){.path = path, .rest = text};
-    return true;
+    return check_lines(*reader, err);
 }
 
 char *text_next_line(text_reader *reader)
 {
     while (*reader->rest) {
-        char *line = reader->rest, *end = line + strcspn(line, "\r\n");
-        reader->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-        reader->line++;
-        *end = '\0';
+        char *line = reader->rest;
+        line[pass_line(reader)] = '\0';
         line = text_trim(line);
         if (*line) return line;
     }

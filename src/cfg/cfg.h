@@ -104,3 +104,10 @@ bool cfg_parse(void *values, arena *a, const cfg_section *section, const cfg_key
  * near miss of a real key is an error; the rest are warnings. */
 bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_key *more_keys,
                     error *err);
+
+struct tally;
+
+/* For a section that has failed with the message in `err`: adds that of every entry that is wrong
+ * by itself, or else that one. */
+void cfg_tally_faults(struct tally *faults, const cfg_section *section, const cfg_key *keys,
+                      const cfg_key *more_keys, const error *err);

@@ -1,6 +1,7 @@
 /* Entries to typed values, by a table of keys. */
 #include "cfg/cfg.h"
 
+#include "base/tally.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -195,4 +196,32 @@ bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_k
         }
     }
     return true;
+}
+
+static bool check_value(const cfg_section *alone, const cfg_key *keys, error *err)
+{
+    const cfg_key *key = keys;
+    while (key && key->name && strcmp(key->name, alone->entries->key) != 0) key++;
+    if (!key || !key->name) return true;
+    arena scratch = {0};
+    cfg_words field; /* no type is larger */
+    bool read = read_value(&field, &(reading){&scratch, alone, key, alone->entries->value, err});
+    arena_free(&scratch);
+    return read;
+}
+
+void cfg_tally_faults(tally *faults, const cfg_section *section, const cfg_key *keys,
+                      const cfg_key *more_keys, const error *err)
+{
+    int before = faults->count;
+    error fault = {0};
+    for (int i = 0; i < section->count; i++) {
+        cfg_entry *entry = &section->entries[i];
+        cfg_section alone = {section->path, section->name, section->line, entry, 1};
+        if (cfg_find(section, entry->key) != entry) continue;
+        if (!cfg_check_keys(&alone, keys, more_keys, &fault) ||
+            !check_value(&alone, keys, &fault) || !check_value(&alone, more_keys, &fault))
+            tally_add(faults, "%s", fault.message);
+    }
+    if (faults->count == before) tally_add(faults, "%s", err->message);
 }

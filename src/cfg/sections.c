@@ -1,6 +1,7 @@
 /* Text to sections and entries. */
 #include "cfg/cfg.h"
 
+#include "base/input_limits.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -49,6 +50,11 @@ static bool add_entry(cfg_section *section, arena *a, char *line, int number, er
         error_warn(err, "%s:%d: %s has no value, so it is ignored", section->path, number, key);
         return true;
     }
+    if (section->count == LIMIT_SECTION_KEYS)
+        return error_set(err,
+                         "%s:%d: is past the limit of %d keys in a section\n"
+                         "  fix: delete the repeated ones, or add the missing headers",
+                         section->path, number, LIMIT_SECTION_KEYS);
     cfg_entry *entry = ARENA_PUSH(a, section->entries, section->count, err);
     if (entry) *entry = (cfg_entry){key, value, number, commented};
     return entry != NULL;

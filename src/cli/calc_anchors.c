@@ -27,14 +27,21 @@ static const flag flags[] = {
 
 static const char *count_boxes(arena *a, const dataset *set, int classes, error *err)
 {
-    int *counts = ARENA_NEW(a, int, classes, err);
+    const int *counts = dataset_count_boxes(set, a, classes, err);
     if (!counts) return NULL;
-    for (const dataset_item *item = set->items; item < set->items + set->count; item++)
-        for (int i = 0; i < item->box_count; i++) counts[item->boxes[i].class_id]++;
     const char *line = "counters_per_class = ";
     for (int c = 0; line && c < classes; c++)
         line = arena_format(a, err, "%s%s%d", line, c ? ", " : "", counts[c]);
     return line;
+}
+
+static bool check_count(const dataset *set, int anchors, error *err)
+{
+    int64_t boxes = 0;
+    for (int i = 0; i < set->count; i++) boxes += set->items[i].box_count;
+    return boxes >= anchors ||
+           error_set(err, "%s: has %d boxes, too few for %d anchors\n  fix: lower -num_of_clusters",
+                     set->path, (int)boxes, anchors);
 }
 
 static bool calculate(const invocation *call, error *err)
@@ -50,8 +57,8 @@ static bool calculate(const invocation *call, error *err)
     if (!data_file_read(&data, a, call->operands[0], err)) return false;
     const char *list = data_file_training_list(&data, err);
     int limit = data.classes ? data.classes : DATASET_UNKNOWN_CLASSES;
-    if (!list || !dataset_read(&set, a, list, data.section.path, limit, err) ||
-        !anchors_fit(&fit, a, &set, o->count, err))
+    if (!list || !dataset_read(&set, a, list, &data, limit, err) ||
+        !check_count(&set, o->count, err) || !anchors_fit(&fit, a, &set, o->count, err))
         return false;
     const char *counters = count_boxes(a, &set, MAX(data.classes, dataset_classes(&set)), err);
     const char *pairs = anchors_format(a, &fit, o->width, o->height, o->width <= LARGEST_GRID, err);

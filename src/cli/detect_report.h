@@ -1,7 +1,7 @@
 /* One image's detections, in the forms that Darknet's scripts read. Lists are ordered by box. */
 #pragma once
 
-#include "data/tally.h"
+#include "base/tally.h"
 #include "tasks/detect.h"
 
 void detect_report_heads(const net *n);

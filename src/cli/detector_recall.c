@@ -1,11 +1,11 @@
 /* darknet detector recall: how many truths have a box of any class, judged by objectness alone. */
+#include "base/tally.h"
 #include "cli/command.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "data/data_file.h"
 #include "data/dataset.h"
 #include "data/fit.h"
-#include "data/tally.h"
 #include "math/overlap.h"
 #include "tasks/forward.h"
 #include "tasks/model.h"
@@ -137,8 +137,7 @@ static bool prepare(recall *r, const invocation *call, error *err)
         return false;
     const char *list = data_file_scoring_list(&data, err);
     return list &&
-           dataset_read(&r->set, call->memory, list, data.section.path, m->net->detector.classes,
-                        err) &&
+           dataset_read(&r->set, call->memory, list, &data, m->net->detector.classes, err) &&
            model_load(m, weights, call->device, call->precision, err) &&
            darknet_banner(m->net, weights, false, err) &&
            (r->forward = forward_open(m->net, m->type, 1, err));

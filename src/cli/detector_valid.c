@@ -50,8 +50,7 @@ static bool open_results(validation *v, const invocation *call, error *err)
     if (!data_file_read(&data, call->memory, call->operands[0], err)) return false;
     const char **names = data_file_names(&data, call->memory, n->detector.classes, n->path, err);
     const char *list = names ? data_file_scoring_list(&data, err) : NULL;
-    if (!list || !dataset_read_paths(&v->set, call->memory, list, data.section.path, err))
-        return false;
+    if (!list || !dataset_read_paths(&v->set, call->memory, list, &data, err)) return false;
     results_request request = {
         .form = data.eval ? data.eval : "voc",
         .folder = data.results ? data.results : "results",

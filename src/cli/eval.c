@@ -64,9 +64,9 @@ static bool read_sets(evaluation *e, const char *data_path, error *err)
         return false;
     e->names = data_file_names(&data, e->memory, classes, n->path, err);
     const char *list = e->names ? data_file_scoring_list(&data, err) : NULL;
-    return list && dataset_read(&e->set, e->memory, list, data.section.path, classes, err) &&
-           (!data.difficult || dataset_read_boxes(&e->difficult, e->memory, data.difficult,
-                                                  data.section.path, classes, err));
+    return list && dataset_read(&e->set, e->memory, list, &data, classes, err) &&
+           (!data.difficult ||
+            dataset_read_boxes(&e->difficult, e->memory, data.difficult, &data, classes, err));
 }
 
 static bool evaluate(evaluation *e, const invocation *call, const char *weights_path,

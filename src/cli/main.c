@@ -8,11 +8,13 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* In the order of the help. A name comes before any that is its first word. */
 static const command *const commands[] = {
     &train_command,
     &init_command,
+    &check_command,
     &detect_command,
     &classify_command,
     &flow_command,
@@ -85,6 +87,18 @@ static void report_warning(void *context, const char *message)
     fflush(stdout);
     fputs("warning: ", stderr);
     cli_report(message);
+}
+
+/* The cursor goes back to the start, and the last call leaves the line blank. */
+static void draw_progress(const char *noun, int done, int total)
+{
+    enum { FEWEST = 1000, STRIDE = 16 };
+    static const char bar[] = "##############################";
+    int width = (int)strlen(bar), filled = (int)((int64_t)done * width / total);
+    if (total < FEWEST || (done % STRIDE != 0 && done < total)) return;
+    fputs("\033[K", stderr);
+    if (done < total)
+        fprintf(stderr, "[%-*.*s] %d of %d %s\r", width, filled, bar, done, total, noun);
 }
 
 static void print_overview(FILE *to)
@@ -220,7 +234,7 @@ static int run_words(word_list words, arena *a, error *err)
 int main(int argc, char **argv)
 {
     arena memory = {0};
-    error err = {.warn = report_warning};
+    error err = {.warn = report_warning, .progress = isatty(STDERR_FILENO) ? draw_progress : NULL};
     int status = run_words((word_list){argv + 1, argc - 1}, &memory, &err);
     if (status != EXIT_SUCCESS && *err.message) cli_report(err.message);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -123,6 +123,15 @@ bool anchors_fit(anchor_fit *fit, arena *a, const dataset *set, int count, error
     return true;
 }
 
+bool anchors_measure(anchor_fit *fit, arena *a, const dataset *set, error *err)
+{
+    random_stream r = random_start(0, 0);
+    int boxes = 0;
+    const anchor *sizes = list_sizes(&boxes, a, set, &r, err);
+    if (sizes) fit->mean_iou = mean_overlap(sizes, boxes, fit->items, fit->count);
+    return sizes != NULL;
+}
+
 const char *anchors_format(arena *a, const anchor_fit *fit, int width, int height, bool fractional,
                            error *err)
 {

@@ -1,8 +1,8 @@
 #include "data/cache.h"
 
 #include "base/host.h"
+#include "base/tally.h"
 #include "base/threads.h"
-#include "data/tally.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -201,6 +201,7 @@ static bool fill(image_cache *cache, arena *scratch, error *err)
         bool admitted = admit(cache, jobs, pictures, count, faults, err);
         free_pictures(jobs, count);
         if (!admitted) return false;
+        error_progress(err, "images", first + count, set->count);
     }
     set->count = cache->count;
     return report(faults, set, err);

@@ -1,9 +1,9 @@
 #include "data/classes.h"
 
+#include "base/tally.h"
 #include "base/text.h"
 #include "data/folder.h"
 #include "data/paths.h"
-#include "data/tally.h"
 
 #include <stdlib.h>
 #include <string.h>

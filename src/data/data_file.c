@@ -11,6 +11,7 @@
 
 static const char *const generator_names[] = {"none", "shapes", "motion", NULL};
 static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator};
+static const char *const bad_label_rules[] = {"stop", "skip", NULL};
 
 const cfg_key data_file_keys[] = {
     CFG_TEXT(data_file, train, .help = "the list of training images, or a folder of classes"),
@@ -24,6 +25,8 @@ const cfg_key data_file_keys[] = {
     CFG_INT(data_file, classes, CFG_RANGE(0, INT_MAX), .help = "checked against the cfg's"),
     CFG_INT(data_file, saveweights, CFG_RANGE(0, INT_MAX), .help = "steps between numbered files"),
     CFG_INT(data_file, savelast, CFG_RANGE(0, INT_MAX), .help = "steps between saves of _last"),
+    CFG_CHOICE(data_file, bad_labels, .choices = bad_label_rules,
+               .help = "what to do at a wrong row of a label file"),
     CFG_CHOICE(data_file, generate, .choices = generator_names,
                .help = "a set to write, beside this file, when its lists are absent"),
     CFG_TEXT(data_file, labels,

@@ -12,6 +12,7 @@ typedef struct {
     int classes;                    /* 0 if absent; the cfg decides */
     int top, saveweights, savelast; /* 0 if absent */
     int generate;
+    enum { BAD_LABELS_STOP, BAD_LABELS_SKIP } bad_labels;
 } data_file;
 
 extern const cfg_key data_file_keys[];

@@ -5,8 +5,10 @@
 #include "data/labels.h"
 #include "data/paths.h"
 
-static bool read_list(dataset *set, arena *a, const char *data_path, error *err)
+static bool read_list(dataset *set, arena *a, const data_file *data, error *err)
 {
+    const char *data_path = data ? data->section.path : NULL;
+    set->skips_bad_labels = data && data->bad_labels == BAD_LABELS_SKIP;
     text_reader list;
     if (!text_open(&list, a, set->path, err)) return false;
     for (const char *written; (written = text_next_line(&list));) {
@@ -32,6 +34,7 @@ static bool read_labels(dataset *set, arena *a, label_reader *labels, error *err
             tally_add(&absent, "%s:%d: there is no file %.200s", set->path, item->line, item->path);
         else if (!labels_read(item, a, labels, err))
             return false;
+        error_progress(err, "labels", i + 1, set->count);
     }
     if (absent.count <= set->count / 2) return true;
     tally_fail(&absent, err);
@@ -50,38 +53,43 @@ static bool fail_without_boxes(const dataset *set, arena *a, error *err)
                      paths.apart ? paths.apart : "");
 }
 
-bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
+bool dataset_read(dataset *set, arena *a, const char *list_path, const data_file *data, int classes,
                   error *err)
 {
     *set = (dataset){.path = list_path};
-    return read_list(set, a, data_path, err) && dataset_label(set, a, classes, err);
+    return read_list(set, a, data, err) && dataset_label(set, a, classes, err);
 }
 
 bool dataset_label(dataset *set, arena *a, int classes, error *err)
 {
-    label_reader labels = {.classes = classes};
+    label_reader labels = {.classes = classes, .skips_errors = set->skips_bad_labels};
     if (!read_labels(set, a, &labels, err)) return false;
-    if (labels.errors.count == 0 && dataset_most_boxes(set) == 0)
-        return fail_without_boxes(set, a, err);
-    return labels_report(&labels, set->path, err);
+    if (dataset_most_boxes(set) == 0) {
+        if (labels.errors.count == 0) return fail_without_boxes(set, a, err);
+        labels.skips_errors = false; /* nothing would be left */
+    }
+    if (labels_report(&labels, set->path, err)) return true;
+    if (dataset_most_boxes(set) > 0)
+        error_append(err, "\nTo skip such rows, add bad_labels=skip to the .data file.");
+    return false;
 }
 
-bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
+bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const data_file *data,
                         int classes, error *err)
 {
     *set = (dataset){.path = list_path};
-    label_reader labels = {.classes = classes};
-    if (!read_list(set, a, data_path, err)) return false;
+    if (!read_list(set, a, data, err)) return false;
+    label_reader labels = {.classes = classes, .skips_errors = set->skips_bad_labels};
     for (int i = 0; i < set->count; i++)
         if (!labels_read(&set->items[i], a, &labels, err)) return false;
     return labels_report(&labels, list_path, err);
 }
 
-bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const char *data_path,
+bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const data_file *data,
                         error *err)
 {
     *set = (dataset){.path = list_path};
-    return read_list(set, a, data_path, err);
+    return read_list(set, a, data, err);
 }
 
 int dataset_most_boxes(const dataset *set)
@@ -89,6 +97,14 @@ int dataset_most_boxes(const dataset *set)
     int most = 0;
     for (int i = 0; i < set->count; i++) most = MAX(most, set->items[i].box_count);
     return most;
+}
+
+int *dataset_count_boxes(const dataset *set, arena *a, int classes, error *err)
+{
+    int *counts = ARENA_NEW(a, int, classes, err);
+    for (const dataset_item *item = set->items; counts && item < set->items + set->count; item++)
+        for (int i = 0; i < item->box_count; i++) counts[item->boxes[i].class_id]++;
+    return counts;
 }
 
 int dataset_classes(const dataset *set)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "data/data_file.h"
 #include "data/image.h"
 #include "math/box.h"
 
@@ -20,26 +21,30 @@ typedef struct {
     dataset_item *items;
     int count;
     int listed; /* more than `count` once unreadable images have been dropped */
+    bool skips_bad_labels;
 } dataset;
 
-/* Reads a list and every label file. `data_path` is the .data file that named it, or NULL. A fault
+/* Reads a list and every label file. `data` is the .data file that named it, or NULL. A fault
  * with one possible meaning is repaired, with a warning for each kind; the others are listed in one
  * error. */
-bool dataset_read(dataset *set, arena *a, const char *list_path, const char *data_path, int classes,
+bool dataset_read(dataset *set, arena *a, const char *list_path, const data_file *data, int classes,
                   error *err);
 
 /* The second half of that, for a set that has its paths already. */
 bool dataset_label(dataset *set, arena *a, int classes, error *err);
 
 /* For a list whose paths only lead to label files: neither the images nor any boxes need exist. */
-bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const char *data_path,
+bool dataset_read_boxes(dataset *set, arena *a, const char *list_path, const data_file *data,
                         int classes, error *err);
 
 /* For a list whose images need no labels. */
-bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const char *data_path,
+bool dataset_read_paths(dataset *set, arena *a, const char *list_path, const data_file *data,
                         error *err);
 
 int dataset_most_boxes(const dataset *set); /* in one image */
+
+/* For each class. */
+int *dataset_count_boxes(const dataset *set, arena *a, int classes, error *err);
 
 /* The highest class of any box, plus 1. Read with this limit where nothing says how many there are.
  */

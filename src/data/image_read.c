@@ -1,9 +1,11 @@
 #include "data/image.h"
 
 #include "base/file.h"
+#include "base/input_limits.h"
 
 #include <libexif/exif-data.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define STBI_ONLY_JPEG
@@ -146,15 +148,22 @@ static bool is_dim(const image *im)
     return true;
 }
 
-static bool check_length(const encoded_file *file, const char *path, error *err)
+static bool check_size(const encoded_file *file, const char *path, error *err)
 {
-    return file->size <= INT_MAX ||
-           error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down", path);
+    if (file->size > INT_MAX)
+        return error_set(err, "%s: is over 2 GiB, too large for an image\n  fix: scale it down",
+                         path);
+    int width = 0, height = 0;
+    stbi_info_from_memory(file->bytes, (int)file->size, &width, &height, NULL);
+    return width * llabs(height) <= LIMIT_IMAGE_PIXELS ||
+           error_set(err,
+                     "%s: has %d x %lld pixels, and the limit is %d in all\n  fix: scale it down",
+                     path, width, llabs(height), LIMIT_IMAGE_PIXELS);
 }
 
 static bool decode(image *im, encoded_file *file, const char *path, int channels, error *err)
 {
-    if (!check_length(file, path, err)) return false;
+    if (!check_size(file, path, err)) return false;
     bool deep = stbi_is_16_bit_from_memory(file->bytes, (int)file->size);
     if (deep && has_signature(file, 0, "P")) /* stb scrambles these */
         return error_set(err, "%s: is a 16-bit PNM image\n  fix: convert it to PNG", path);
@@ -207,7 +216,7 @@ bool deep_image_decode(deep_image *im, arena *a, const void *bytes, size_t size,
                        error *err)
 {
     encoded_file file = {bytes, .size = size};
-    if (!check_length(&file, path, err)) return false;
+    if (!check_size(&file, path, err)) return false;
     int channels = 0;
     uint16_t *decoded =
         stbi_load_16_from_callbacks(&reader, &file, &im->width, &im->height, &channels, 3);

@@ -1,6 +1,8 @@
 #include "data/labels.h"
 
 #include "base/file.h"
+#include "base/input_limits.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "data/paths.h"
 
@@ -19,6 +21,8 @@ typedef struct {
     int field_count;
     labelled_box *boxes;
     int box_count;
+    int *slots; /* a hash table of the boxes' numbers, from 1 */
+    size_t slot_count;
 } label_file;
 
 static void note_row(tally *t, const label_file *f)
@@ -87,35 +91,49 @@ static void reject_pixels(const label_file *f, labelled_box found)
               b.y / (float)height, b.w / (float)width, b.h / (float)height);
 }
 
-static bool is_repeated(const label_file *f, labelled_box found)
+static bool is_same_box(labelled_box one, labelled_box other)
 {
-    for (int i = 0; i < f->box_count; i++) {
-        box a = f->boxes[i].bounds, b = found.bounds;
-        if (a.x == b.x && a.y == b.y && a.w == b.w && a.h == b.h &&
-            f->boxes[i].class_id == found.class_id)
-            return true;
+    box a = one.bounds, b = other.bounds;
+    return a.x == b.x && a.y == b.y && a.w == b.w && a.h == b.h && one.class_id == other.class_id;
+}
+
+/* That of an equal box, or else an empty one. */
+static int *find_slot(const label_file *f, labelled_box found)
+{
+    uint64_t halves[2];
+    memcpy(halves, &found.bounds, sizeof halves);
+    size_t at = random_mix(random_mix(halves[0], halves[1]), (uint64_t)found.class_id);
+    for (;; at++) {
+        int *slot = &f->slots[at % f->slot_count];
+        if (!*slot || is_same_box(f->boxes[*slot - 1], found)) return slot;
     }
-    return false;
 }
 
 static bool add_box(label_file *f, labelled_box found, error *err)
 {
     const float largest_fraction = 2, allowed_overhang = 0.01f;
     box b = found.bounds;
+    int *slot = find_slot(f, found);
     if (fmaxf(fmaxf(b.x, b.y), fmaxf(b.w, b.h)) > largest_fraction) {
         reject_pixels(f, found);
     } else if (b.w < 0 || b.h < 0) {
         reject_row(f, "a size is negative", "write class, centre x, centre y, width, height");
     } else if (b.w == 0 || b.h == 0 || b.x < 0 || b.x > 1 || b.y < 0 || b.y > 1) {
         note_row(&f->reader->unfindable, f);
-    } else if (is_repeated(f, found)) {
+    } else if (*slot) {
         note_row(&f->reader->repeated, f);
+    } else if (f->box_count == LIMIT_IMAGE_BOXES) {
+        tally_add(
+            &f->reader->errors,
+            "%s:%d: is past the limit of %d boxes in an image\n  fix: cut the image into tiles",
+            f->text.path, f->text.line, LIMIT_IMAGE_BOXES);
     } else {
         float reach = fmaxf(fabsf(b.x - 0.5f) + b.w / 2, fabsf(b.y - 0.5f) + b.h / 2);
         if (reach > 0.5f + allowed_overhang) note_row(&f->reader->overhanging, f);
         labelled_box *added = ARENA_PUSH(f->scratch, f->boxes, f->box_count, err);
         if (!added) return false;
         *added = found;
+        *slot = f->box_count;
     }
     return true;
 }
@@ -199,6 +217,8 @@ static bool read_file(label_file *f, error *err)
         tally_add(&f->reader->errors, "%s", err->message);
         return !err->out_of_memory;
     }
+    f->slot_count = 2 * MIN(strlen(f->text.rest) / BOX_FIELDS + 1, (size_t)LIMIT_IMAGE_BOXES);
+    if (!(f->slots = ARENA_NEW(f->scratch, int, f->slot_count, err))) return false;
     while ((f->row = text_next_line(&f->text)))
         if (!read_row(f, err)) return false;
     return true;
@@ -217,12 +237,13 @@ bool labels_read(dataset_item *item, arena *a, label_reader *reader, error *err)
 
 bool labels_report(const label_reader *reader, const char *list_path, error *err)
 {
-    if (reader->errors.count) {
+    if (labels_stop(reader)) {
         tally_fail(&reader->errors, err);
         if (reader->saw_one_too_high && !reader->saw_first_class)
             error_append(err, "\nNo row has class 0, but class ids start at 0, not at 1.");
         return false;
     }
+    tally_warn(&reader->errors, list_path, "skipped rows that are wrong", err);
     tally_warn(&reader->missing, list_path, "images with no label file, taken as background", err);
     tally_warn(&reader->conflicting, list_path,
                "images with two different label files, of which the first is used", err);

@@ -1,9 +1,9 @@
 #include "data/pairs.h"
 
 #include "base/file.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "data/paths.h"
-#include "data/tally.h"
 
 #include <string.h>
 

@@ -110,11 +110,15 @@ static void round_batch(net_settings *s, const cfg_section *section, error *err)
 {
     int batch = MAX(s->batch / s->subdivisions, 1) * s->subdivisions;
     const cfg_entry *entry = cfg_find(section, "subdivisions");
+    int fewer = MIN(s->subdivisions, s->batch), more = fewer;
+    while (s->batch % fewer != 0) fewer--;
+    while (s->batch % more != 0) more++;
     if (batch != s->batch && entry)
         error_warn(err,
                    "%s:%d: subdivisions=%d does not divide batch=%d, so a training step has %d "
-                   "images\n  fix: use a number that divides the batch",
-                   section->path, entry->line, s->subdivisions, s->batch, batch);
+                   "images\n  fix: use subdivisions=%d or %s%d",
+                   section->path, entry->line, s->subdivisions, s->batch, batch, fewer,
+                   fewer == more ? "batch=" : "", fewer == more ? batch : more);
     s->batch = batch;
 }
 
@@ -127,10 +131,14 @@ static void settle_mixing(net_settings *s)
     s->mixup = s->mixup == 1;
 }
 
+bool net_section_is_first(const cfg_section *first, error *err)
+{
+    return strcasecmp(first->name, "net") == 0 || strcasecmp(first->name, "network") == 0 ||
+           cfg_fail(err, first, NULL, "comes first\n  fix: start the file with [net]");
+}
+
 bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, error *err)
 {
-    if (strcasecmp(section->name, "net") != 0 && strcasecmp(section->name, "network") != 0)
-        return cfg_fail(err, section, NULL, "comes first\n  fix: start the file with [net]");
     if (!cfg_check_keys(section, net_section_keys, NULL, err) ||
         !cfg_parse(s, a, section, net_section_keys, err))
         return false;

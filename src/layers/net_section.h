@@ -45,4 +45,7 @@ typedef struct {
 
 extern const cfg_key net_section_keys[];
 
+/* Fails unless a cfg's first section is [net]. */
+bool net_section_is_first(const cfg_section *first, error *err);
+
 bool net_section_parse(net_settings *settings, arena *a, const cfg_section *section, error *err);

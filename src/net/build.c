@@ -1,6 +1,6 @@
 #include "net/build.h"
 
-enum { MAX_UNROLLED_LAYERS = 20000 };
+#include "base/input_limits.h"
 
 static bool build_layer(tensor *out, graph *g, const net_layer *layer, const layer_site *at)
 {
@@ -66,10 +66,10 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
     if (g->failed)
         return !g->err->out_of_memory && cfg_fail(g->err, at.net, "width", "%s", g->err->message);
     for (int built = 0; at.index < n->layer_count; built++) {
-        if (built == MAX_UNROLLED_LAYERS)
+        if (built == LIMIT_UNROLLED_LAYERS)
             return cfg_fail(g->err, &at.sections[loop.first], "times",
                             "makes more than %d layers in all\n  fix: repeat it fewer times",
-                            MAX_UNROLLED_LAYERS);
+                            LIMIT_UNROLLED_LAYERS);
         at.cfg = &at.sections[at.index];
         const net_layer *layer = &n->layers[at.index];
         bool cut = g->training && (layer->options.onlyforward || at.index < first_updated);

@@ -13,6 +13,7 @@ typedef struct {
     bool connected_transposed;
     float *floats;
     size_t header_bytes, body_bytes;
+    int extra_classes; /* that its heads have, over the cfg's; may be negative */
 } weights_file;
 
 static const char *describe_impostor(const char *bytes, size_t size)
@@ -57,9 +58,30 @@ static bool skips_arrays(const net *n)
     return false;
 }
 
+/* What each class adds to an array. That is nothing unless its layer feeds a detection head. */
+static int64_t floats_per_class(const net *n, const stored_array *array)
+{
+    const param *p = array->param;
+    for (const graph_head *h = n->heads; h < n->heads + n->head_count; h++)
+        if (h->layer == p->layer + 1 && h->outputs.kind == OP_YOLO && h->outputs.in.c == p->shape.c)
+            return (int64_t)array->count / p->shape.c * h->outputs.yolo.anchors;
+    return 0;
+}
+
+/* The number of classes with which the cfg would need just this file, or 0. */
+static int fitting_classes(const net *n, const stored_arrays *layout, const weights_file *file)
+{
+    int64_t each = 0, extra = (int64_t)file->body_bytes - (int64_t)(layout->floats * sizeof(float));
+    for (int i = 0; i < layout->count; i++)
+        each += floats_per_class(n, &layout->items[i]) * (int64_t)sizeof(float);
+    if (each == 0 || extra % each != 0) return 0;
+    int64_t classes = n->detector.classes + extra / each;
+    return classes > 0 && classes <= INT_MAX ? (int)classes : 0;
+}
+
 /* Sets how many layers the file holds, or fails if its length does not fit the rule. */
-static bool count_layers(int *layers, const net *n, const stored_arrays *layout,
-                         const weights_file *file, weights_rule rule, error *err)
+static bool count_layers(int *layers, const net *n, const stored_arrays *layout, weights_file *file,
+                         weights_rule rule, error *err)
 {
     size_t needed = layout->floats * sizeof(float), before = 0, layer_start = 0;
     *layers = n->layer_count;
@@ -71,13 +93,27 @@ static bool count_layers(int *layers, const net *n, const stored_arrays *layout,
         before += layout->items[i].count * sizeof(float);
     }
     bool backbone = file->body_bytes == layer_start && layer_start > 0;
-    if (backbone && rule == WEIGHTS_MAY_BE_PARTIAL) {
+    if (backbone && rule != WEIGHTS_COMPLETE) {
         error_warn(err, "%s: holds the layers before %d (%s:%d); the rest start fresh", file->path,
                    *layers, n->path, net_layer_line(n, *layers));
         return true;
     }
+    int classes = backbone ? 0 : fitting_classes(n, layout, file);
+    if (classes && rule == WEIGHTS_MAY_BE_RETARGETED) {
+        error_warn(err,
+                   "%s: is for %d classes, not %d, so the layers that feed the heads start fresh",
+                   file->path, classes, n->detector.classes);
+        file->extra_classes = classes - n->detector.classes;
+        *layers = n->layer_count;
+        return true;
+    }
     error_set(err, "%s: has %zu bytes, but %s needs %zu", file->path,
               file->header_bytes + file->body_bytes, n->path, file->header_bytes + needed);
+    if (classes)
+        return error_append(err,
+                            "; it would fit classes=%d\n  fix: use the cfg that has that, or train "
+                            "from these weights with --clear, which starts the heads afresh",
+                            classes);
     if (file->body_bytes > needed)
         return error_append(err, "\n  fix: use the cfg that these weights were trained with, with "
                                  "the same classes and filters");
@@ -99,10 +135,11 @@ bool darknet_weights_find(stored_arrays *arrays, uint64_t *seen, const net *n,
     float *next = file.floats;
     for (int i = 0; i < arrays->count && arrays->items[i].param->layer < layers; i++) {
         stored_array *array = &arrays->items[i];
-        array->floats = next;
+        int64_t extra = file.extra_classes ? file.extra_classes * floats_per_class(n, array) : 0;
+        array->floats = extra ? NULL : next;
         array->transposed =
             array->param->transposed || (array->param->connected && file.connected_transposed);
-        next += array->count;
+        next += (int64_t)array->count + extra;
     }
     *seen = file.seen;
     return true;

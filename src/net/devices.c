@@ -69,6 +69,17 @@ device *device_open(const char *name, error *err)
     return NULL;
 }
 
+bool device_append_list(error *err)
+{
+    error_append(err, "\nThe devices here are: cpu");
+    device *gpu;
+    for (int ordinal = 0; (gpu = gpu_open(ordinal, TIER_BEST, &(error){0})); ordinal++) {
+        error_append(err, ", gpu:%d (%s)", ordinal, gpu->name);
+        gpu->close(gpu);
+    }
+    return false;
+}
+
 bool device_precision(dtype *type, const device *d, const char *name, bool training, error *err)
 {
     if (is_automatic(name)) {

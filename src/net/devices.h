@@ -8,6 +8,9 @@
  * the GPU's convolution kernels. */
 device *device_open(const char *name, error *err);
 
+/* Adds a line to the message that lists what device_open() can open. Returns false. */
+bool device_append_list(error *err);
+
 /* `name` is fp32, fp16 or bf16. NULL or auto gives the device's default. */
 bool device_precision(dtype *type, const device *d, const char *name, bool training, error *err);
 

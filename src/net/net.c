@@ -1,13 +1,13 @@
 /* Opening a cfg: its sections become layers, which are built once to check their shapes. */
 #include "net/net.h"
 
+#include "base/input_limits.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "net/build.h"
 
 #include <string.h>
 #include <strings.h>
-
-enum { MAX_LAYERS = 10000 };
 
 static const cfg_key no_keys[] = {{0}};
 
@@ -53,8 +53,6 @@ static const layer_type *find_type(const cfg_section *section, error *err)
 
 static bool parse_layer(net_layer *layer, arena *a, const cfg_section *section, error *err)
 {
-    layer->type = find_type(section, err);
-    if (!layer->type) return false;
     const cfg_key *keys = layer->type->keys ? layer->type->keys : no_keys;
     void *values = arena_alloc(a, 1, layer->type->keys_size, err);
     layer->keys = values;
@@ -82,24 +80,43 @@ static void warn_of_commented_activations(const cfg_file *cfg, error *err)
             cfg->sections[0].path, first_line, count);
 }
 
+/* These come first, as an unknown layer explains the rest of a cfg's faults. */
+static bool find_types(net *n, error *err)
+{
+    tally faults = {0};
+    for (int i = 0; i < n->layer_count; i++)
+        if (!(n->layers[i].type = find_type(&n->cfg.sections[i + 1], err)))
+            tally_add(&faults, "%s", err->message);
+    return faults.count == 0 || tally_fail(&faults, err);
+}
+
+static bool parse_sections(net *n, error *err)
+{
+    tally faults = {0};
+    const cfg_section *sections = n->cfg.sections;
+    if (!net_section_parse(&n->settings, &n->memory, &sections[0], err))
+        cfg_tally_faults(&faults, &sections[0], net_section_keys, NULL, err);
+    for (int i = 0; i < n->layer_count; i++)
+        if (!parse_layer(&n->layers[i], &n->memory, &sections[i + 1], err))
+            cfg_tally_faults(&faults, &sections[i + 1], n->layers[i].type->keys,
+                             net_layer_option_keys, err);
+    return faults.count == 0 || tally_fail(&faults, err);
+}
+
 static bool parse(net *n, error *err)
 {
     if (!cfg_read(&n->cfg, &n->memory, n->path, err)) return false;
     if (n->cfg.count == 0)
         return error_set(err, "%s: is empty\n  fix: give it a [net] section and layers", n->path);
-    const cfg_section *sections = n->cfg.sections;
-    for (int i = 1; i < n->cfg.count;
-         i++) /* an unknown layer explains the rest of a cfg's faults */
-        if (!find_type(&sections[i], err)) return false;
-    if (!net_section_parse(&n->settings, &n->memory, &sections[0], err)) return false;
     n->layer_count = n->cfg.count - 1;
-    if (n->layer_count < 1 || n->layer_count > MAX_LAYERS)
-        return cfg_fail(err, &sections[0], NULL, "is followed by %d layers\n  fix: use 1 to %d",
-                        n->layer_count, MAX_LAYERS);
+    if (n->layer_count < 1 || n->layer_count > LIMIT_LAYERS)
+        return cfg_fail(err, &n->cfg.sections[0], NULL,
+                        "is followed by %d layers\n  fix: use 1 to %d", n->layer_count,
+                        LIMIT_LAYERS);
     n->layers = ARENA_NEW(&n->memory, net_layer, n->layer_count, err);
-    if (!n->layers) return false;
-    for (int i = 0; i < n->layer_count; i++)
-        if (!parse_layer(&n->layers[i], &n->memory, &sections[i + 1], err)) return false;
+    if (!n->layers || !net_section_is_first(&n->cfg.sections[0], err) || !find_types(n, err) ||
+        !parse_sections(n, err))
+        return false;
     warn_of_commented_activations(&n->cfg, err);
     return true;
 }

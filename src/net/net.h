@@ -57,7 +57,8 @@ void net_close(net *n);
 
 typedef enum {
     WEIGHTS_COMPLETE,
-    WEIGHTS_MAY_BE_PARTIAL, /* a backbone: the layers after its end start fresh */
+    WEIGHTS_MAY_BE_PARTIAL,    /* a backbone: the layers after its end start fresh */
+    WEIGHTS_MAY_BE_RETARGETED, /* or a detector of other classes, whose heads start fresh */
 } weights_rule;
 
 /* Puts the parameters on a device: from a Darknet or safetensors file, or drawn from `seed` where

@@ -154,6 +154,39 @@ static size_t available_bytes(const plan *p)
     return available;
 }
 
+/* Kernels count a tensor's pixels in an int. */
+static bool within_limits(const plan_request *r, int groups)
+{
+    return (double)r->batch / r->subdivisions * groups * r->width * r->height <= INT_MAX;
+}
+
+static bool would_fit(const plan *p, plan_request request, size_t available)
+{
+    plan trial = {.net = p->net, .request = request};
+    size_param_homes(&trial);
+    bool fits = within_limits(&request, 1) && build_graph(&trial, 1, &(error){0}) &&
+                device_bytes(&trial) <= available;
+    arena_free(&trial.graph_memory);
+    return fits;
+}
+
+static bool offer_what_fits(const plan *p, size_t available, error *err)
+{
+    enum { SIZE_STEP = 32 };
+    plan_request r = p->request;
+    while (r.training && r.subdivisions < r.batch)
+        if (r.batch % ++r.subdivisions == 0 && would_fit(p, r, available))
+            return error_append(err, "use subdivisions=%d", r.subdivisions);
+    while (r.training && MIN(r.width, r.height) >= 2 * SIZE_STEP) {
+        r.width = r.width * 3 / 4 / SIZE_STEP * SIZE_STEP;
+        r.height = r.height * 3 / 4 / SIZE_STEP * SIZE_STEP;
+        if (would_fit(p, r, available))
+            return error_append(err, "use subdivisions=%d and an input of at most %dx%d",
+                                r.subdivisions, r.width, r.height);
+    }
+    return error_append(err, "lower the width and height, or use a smaller network");
+}
+
 /* A GPU is fastest with all groups at once. A CPU gains nothing from that, and loses its cache. */
 static bool build_to_fit(plan *p, error *err)
 {
@@ -164,15 +197,19 @@ static bool build_to_fit(plan *p, error *err)
     size_t available = available_bytes(p);
     available -= available / 32; /* for the programs, and for rounding in the allocator */
     for (int groups = MIN(most, r->subdivisions); groups >= 1; groups--) {
-        if (r->subdivisions % groups != 0) continue;
+        if (r->subdivisions % groups != 0 || !within_limits(r, groups)) continue;
         if (!build_graph(p, groups, err)) return false;
         if (device_bytes(p) <= available) return true;
     }
+    int images = r->batch / r->subdivisions;
+    bool planned = within_limits(r, 1);
+    double input_bytes = (double)images * r->width * r->height * PACK * (double)dtype_size(r->type);
     cfg_fail(err, &p->net->cfg.sections[0], "subdivisions",
-             "%d images of %dx%d at a time need %zu MiB, but %s has %zu MiB\n"
-             "  fix: raise subdivisions, or lower the width and height",
-             p->graph.images, r->width, r->height, device_bytes(p) >> 20, p->net->device->name,
+             "%d images of %dx%d at a time need %s%.0f MiB, but %s has %zu MiB\n  fix: ", images,
+             r->width, r->height, planned ? "" : "over ",
+             (planned ? (double)device_bytes(p) : input_bytes) / (1 << 20), p->net->device->name,
              available >> 20);
+    offer_what_fits(p, available, err);
     err->out_of_memory = true;
     return false;
 }

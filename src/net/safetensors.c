@@ -120,7 +120,7 @@ static bool take_tensors(stored_arrays *arrays, const reader *r, weights_rule ru
 /* A tensor left over means that the cfg is not the network that was saved. */
 static bool check_all_taken(const reader *r, weights_rule rule, size_t listed)
 {
-    if (rule == WEIGHTS_MAY_BE_PARTIAL && json_object_size(r->unused) < listed) return true;
+    if (rule != WEIGHTS_COMPLETE && json_object_size(r->unused) < listed) return true;
     for (void *at = json_object_iter(r->unused); at; at = json_object_iter_next(r->unused, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, "__metadata__") != 0 && !strstr(name, "num_batches_tracked"))

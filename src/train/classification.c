@@ -1,8 +1,8 @@
 #include "train/classification.h"
 
+#include "base/tally.h"
 #include "data/batch.h"
 #include "data/classes.h"
-#include "data/tally.h"
 #include "tasks/classify.h"
 
 typedef struct {
@@ -102,6 +102,7 @@ train_task *classification_task_open(net *n, const data_file *data, bool scored,
     if (!t) return NULL;
     *t = (classification_task){
         .task = {.noun = "images",
+                 .training = &t->training,
                  .validation = &t->validation,
                  .load = load,
                  .feed = feed,

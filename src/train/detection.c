@@ -1,6 +1,6 @@
 #include "train/detection.h"
 
-#include "data/batch.h"
+#include <string.h>
 
 typedef struct {
     train_task task;
@@ -13,19 +13,32 @@ typedef struct {
     const char *metric_name;
 } detection_task;
 
+static bool read_set(dataset *set, detection_task *t, const data_file *data, const char *list,
+                     error *err)
+{
+    return list && dataset_read(set, &t->memory, list, data, t->net->detector.classes, err);
+}
+
+/* Whoever has to mend one set is told of the other's faults too. */
+static bool add_validation_faults(detection_task *t, const data_file *data, error *err)
+{
+    error more = {0};
+    if (data->valid &&
+        !read_set(&t->validation, t, data, data_file_scoring_list(data, &more), &more) &&
+        strcmp(more.message, err->message) != 0)
+        error_append(err, "\n%s", more.message);
+    return false;
+}
+
 static bool read_sets(detection_task *t, const data_file *data, bool scored, error *err)
 {
-    int classes = t->net->detector.classes;
-    const char *data_path = data->section.path, *list = data_file_training_list(data, err);
-    if (!list || !dataset_read(&t->training, &t->memory, list, data_path, classes, err))
-        return false;
+    if (!read_set(&t->training, t, data, data_file_training_list(data, err), err))
+        return scored && add_validation_faults(t, data, err);
     int most = dataset_most_boxes(&t->training), limit = t->net->detector.max_boxes;
     if (limit > 0 && most > limit)
         error_warn(err, "%s: has images with up to %d boxes, but max=%d in %s leaves out the rest",
-                   list, most, limit, t->net->path);
-    if (!scored) return true;
-    list = data_file_scoring_list(data, err);
-    return list && dataset_read(&t->validation, &t->memory, list, data_path, classes, err);
+                   t->training.path, most, limit, t->net->path);
+    return !scored || read_set(&t->validation, t, data, data_file_scoring_list(data, err), err);
 }
 
 static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
@@ -58,6 +71,11 @@ static bool feed(train_task *task, plan *p, input_size size, int64_t step, uint6
     const plan_ports *ports = plan_get_ports(p);
     return batch_draw(plan_feed(p, ports->input), plan_feed(p, ports->truth), task->max_boxes,
                       &source, step, size.width, size.height, err);
+}
+
+const batch_source *detection_task_source(const train_task *task)
+{
+    return &((const detection_task *)task)->source;
 }
 
 score detection_task_score(train_task *task)
@@ -95,6 +113,7 @@ train_task *detection_task_open(net *n, const data_file *data, const score_rule 
     if (!t) return NULL;
     *t = (detection_task){
         .task = {.noun = "images",
+                 .training = &t->training,
                  .validation = &t->validation,
                  .load = load,
                  .feed = feed,

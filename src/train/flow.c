@@ -83,6 +83,7 @@ train_task *flow_task_open(net *n, const data_file *data, error *err)
     if (!t) return NULL;
     *t = (flow_task){
         .task = {.noun = "pairs",
+                 .training = &t->training,
                  .validation = &t->validation,
                  .load = load,
                  .feed = feed,

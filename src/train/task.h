@@ -33,7 +33,8 @@ static inline bool train_score_matches(const train_score *s, const train_score *
 typedef struct train_task train_task;
 
 struct train_task {
-    const char *noun;          /* for its samples, in the plural */
+    const char *noun; /* for its samples, in the plural */
+    const dataset *training;
     const dataset *validation; /* those that are scored */
     float random;              /* for schedule_input_size() */
     int max_boxes;             /* for plan_request */

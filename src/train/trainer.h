@@ -2,6 +2,7 @@
 #pragma once
 
 #include "train/checkpoint.h"
+#include "train/plan_set.h"
 #include "train/run_folder.h"
 #include "train/task.h"
 
@@ -61,3 +62,9 @@ void trainer_close(trainer *t); /* takes NULL */
 bool trainer_run(trainer *t, const train_observer *observer, error *err);
 
 const train_status *trainer_status(const trainer *t);
+
+/* The parts of trainer_open() that write nothing, in its order. The last two need a loaded net. */
+bool trainer_check_settings(const net *n, error *err);
+bool trainer_open_plans(plan_set *plans, arena *a, net *n, const train_task *task,
+                        const char *precision, uint64_t seed, error *err);
+bool trainer_load_data(const net *n, train_task *task, const char *precision, error *err);

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static bool check_settings(const net *n, error *err)
+bool trainer_check_settings(const net *n, error *err)
 {
     const cfg_section *section = &n->cfg.sections[0];
     if (n->settings.batch < 2)
@@ -30,8 +30,8 @@ static bool load_weights(trainer *t, device *d, error *err)
     const train_request *r = &t->request;
     net *n = t->net;
     t->status.history.seed = (uint64_t)MAX(r->seed, 0);
-    if (!net_load(n, d, r->weights, WEIGHTS_MAY_BE_PARTIAL, t->status.history.seed, err))
-        return false;
+    weights_rule rule = r->clear ? WEIGHTS_MAY_BE_RETARGETED : WEIGHTS_MAY_BE_PARTIAL;
+    if (!net_load(n, d, r->weights, rule, t->status.history.seed, err)) return false;
     if (r->clear) n->seen = 0;
     if (net_steps_done(n) >= n->settings.max_batches)
         return error_set(err,
@@ -61,23 +61,34 @@ static bool read_checkpoint(trainer *t, error *err)
     return found != CHECKPOINT_FAILED;
 }
 
+bool trainer_open_plans(plan_set *plans, arena *a, net *n, const train_task *task,
+                        const char *precision, uint64_t seed, error *err)
+{
+    plan_request request = {.training = true,
+                            .batch = n->settings.batch,
+                            .subdivisions = n->settings.subdivisions,
+                            .max_boxes = task->max_boxes};
+    return device_precision(&request.type, n->device, precision, true, err) &&
+           plan_set_open(plans, a, n, request, task->random, seed, err);
+}
+
+bool trainer_load_data(const net *n, train_task *task, const char *precision, error *err)
+{
+    dtype scoring_type;
+    return device_precision(&scoring_type, n->device, precision, false, err) &&
+           task->load(task, schedule_input_size(&n->settings, task->random, 1, 0), scoring_type,
+                      err);
+}
+
 static bool plan_and_load_data(trainer *t, error *err)
 {
     net *n = t->net;
-    dtype scoring_type;
-    if (!device_precision(&t->status.type, n->device, t->request.precision, true, err) ||
-        !device_precision(&scoring_type, n->device, t->request.precision, false, err))
-        return false;
-    plan_request request = {.training = true,
-                            .type = t->status.type,
-                            .batch = n->settings.batch,
-                            .subdivisions = n->settings.subdivisions,
-                            .max_boxes = t->task->max_boxes};
-    if (!plan_set_open(&t->plans, &t->memory, n, request, t->task->random, t->status.history.seed,
-                       err))
-        return false;
-    return (t->resumed || trainer_take_snapshot(t, &t->saver.sound, err)) &&
-           t->task->load(t->task, t->plans.items[0].size, scoring_type, err);
+    const char *precision = t->request.precision;
+    return device_precision(&t->status.type, n->device, precision, true, err) &&
+           trainer_open_plans(&t->plans, &t->memory, n, t->task, precision, t->status.history.seed,
+                              err) &&
+           (t->resumed || trainer_take_snapshot(t, &t->saver.sound, err)) &&
+           trainer_load_data(n, t->task, precision, err);
 }
 
 /* The score to beat is measured, not remembered, so it holds when the validation set has changed.
@@ -119,7 +130,7 @@ static int64_t validation_period(const trainer *t)
 trainer *trainer_open(net *n, device *d, train_task *task, const train_request *request, error *err)
 {
     arena memory = {0};
-    trainer *t = check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
+    trainer *t = trainer_check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
     if (!t) return NULL;
     *t = (trainer){.memory = memory, .net = n, .task = task, .request = *request};
     if (!load_weights(t, d, err) || !saver_open(&t->saver, &t->memory, n, err) ||

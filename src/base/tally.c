@@ -1,4 +1,4 @@
-#include "data/tally.h"
+#include "base/tally.h"
 
 #include <stdarg.h>
 #include <stdio.h>

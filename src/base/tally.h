@@ -6,7 +6,7 @@
 enum { TALLY_WARNING_EXAMPLES = 3, TALLY_ERROR_EXAMPLES = 10 };
 
 /* A zeroed tally is empty. */
-typedef struct {
+typedef struct tally {
     int count;
     char examples[3072]; /* a line each */
     int ends[TALLY_ERROR_EXAMPLES];
