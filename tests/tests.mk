@@ -3,6 +3,7 @@
 # make gpu-sanitize    a few cases of each kernel under compute-sanitizer
 # make golden DIR=...  a folder of reference cases, in fp32; DEVICE=cpu or DEVICE=gpu chooses
 # make tests           only builds build/darknet-tests; SUITES="conv ops" leaves out the others
+# make fuzz            each parser under libFuzzer; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
 # ARGS="..." goes to that program: see its --help.
 SUITES ?= $(sort $(patsubst tests/test_%.c,%,$(wildcard tests/test_*.c)))
 TESTS := $(BUILD)/darknet-tests
@@ -34,3 +35,25 @@ golden: DEVICE = $(if $(CARDS),gpu,cpu)
 golden: export DARKNET_GOLDEN = $(DIR)
 golden: $(TESTS)
 	@$(RUN_TESTS) --no-skips --target $(DEVICE:gpu=gpu-fp32) golden
+
+FUZZ ?= cfg data lists labels weights safetensors checkpoint flo
+FUZZ_SECONDS ?= 10
+FUZZED := $(filter-out src/net/devices.c,$(wildcard $(patsubst %,src/%/*.c,base cfg graph layers data net))) \
+          src/train/checkpoint.c src/train/snapshot.c tests/fuzz.c
+
+.PHONY: fuzz fuzz-targets
+fuzz:
+	@$(MAKE) CC=clang CUDA=0 BUILD=$(BUILD)/fuzz fuzz-targets \
+	    CFLAGS="-O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
+
+$(BUILD)/darknet-fuzz: $(call objects,$(FUZZED))
+	$(LINK) $^ $(LIBS)
+
+fuzz-targets: $(FUZZ:%=fuzz-%)
+
+# An input that fails stays in the target's folder, as crash-* or timeout-*.
+fuzz-%: $(BUILD)/darknet-fuzz
+	@mkdir -p $(BUILD)/$*
+	@cd $(BUILD)/$* && FUZZ_TARGET=$* SAMPLES=$(CURDIR)/tests/samples ../darknet-fuzz corpus \
+	    -seed=1 -timeout=10 -max_total_time=$(FUZZ_SECONDS) 2>log || { tail -n 60 log; exit 1; }
+	@echo "$*: $$(tail -n 1 $(BUILD)/$*/log)"
