@@ -64,6 +64,39 @@ DEVICE_TEST(any_network_comes_back_byte_for_byte, EVERY_DEVICE)
     }
 }
 
+static const char *cfg_with_key(const char *key)
+{
+    return test_write("net.cfg", test_format("[net]\nwidth=8\nheight=8\nchannels=3\n"
+                                             "[conv]\nfilters=4\nsize=3\nbatch_normalize=1\n%s\n"
+                                             "[conv]\nfilters=6\n",
+                                             key));
+}
+
+DEVICE_TEST(keys_that_describe_a_file_do_not_spoil_the_saved_one, CPU_ONLY)
+{
+    static const char *const keys[] = {"flipped=1", "dontload=1", "dontloadscales=1"};
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        const char *cfg = cfg_with_key(keys[i]), *path = test_path("saved.weights");
+        net *n = network_load(test_device(), cfg, NULL);
+        ((float *)n->homes[HOME_VALUES])[n->params.items[1].offset + 1] = 7;
+        assert_ok(net_save(n, path, test_error()));
+        net *again = network_load(test_device(), cfg, path);
+        assert_near(floats_largest_difference(network_weights(again), network_weights(n)), 0, 0);
+    }
+}
+
+DEVICE_TEST(training_from_a_whole_file_restarts_only_the_layers_with_dontload, CPU_ONLY)
+{
+    file f = serialized(network_load(test_device(), cfg_with_key(""), NULL));
+    net *n = network_open(cfg_with_key("dontload=1"));
+    const char *path = test_write_bytes("given.weights", f.bytes, f.size);
+    assert_ok(net_load(n, test_device(), path, WEIGHTS_MAY_BE_PARTIAL, 2, test_error()));
+    assert_contains(test_warnings(), "dontload");
+    assert_true(network_weights(n).values[0] == 0);
+    assert_memory_equal(serialized(n).bytes + FIRST_LAYER_BYTES, f.bytes + FIRST_LAYER_BYTES,
+                        f.size - FIRST_LAYER_BYTES);
+}
+
 DEVICE_TEST(a_file_from_darknet_is_saved_unchanged, CPU_ONLY)
 {
     const char *folder = test_shared("compat/golden/classifier");

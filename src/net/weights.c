@@ -133,14 +133,42 @@ static bool load_array(float *values, const stored_array *array, const char *pat
     return true;
 }
 
+static bool is_left_out(const net *n, const stored_array *array)
+{
+    const layer_options *options = &n->layers[array->param->layer].options;
+    return options->dontload ||
+           (options->dontloadscales && array->param->kind == PARAM_NORM && array->row > NORM_BIAS);
+}
+
+/* A file that training has saved holds every layer, whatever dontload says. Running takes them all.
+ * Training starts those layers afresh, and finds the others in their true places. */
+static bool find_in_whole_file(stored_arrays *arrays, net *n, arena *a, const stored_file *file,
+                               weights_rule rule, error *err)
+{
+    if (!list_arrays(arrays, a, n, false, err) ||
+        !darknet_weights_find(arrays, &n->seen, n, file, rule, err))
+        return false;
+    for (int i = 0, warned = -1; i < arrays->count && rule != WEIGHTS_COMPLETE; i++) {
+        stored_array *array = &arrays->items[i];
+        if (!is_left_out(n, array)) continue;
+        array->floats = NULL;
+        if (array->param->layer == warned) continue;
+        warned = array->param->layer;
+        error_warn(err, "%s:%d: dontload or dontloadscales discards what %s has for layer %d",
+                   n->path, net_layer_line(n, warned), file->path, warned);
+    }
+    return true;
+}
+
 static bool find_arrays(stored_arrays *arrays, net *n, arena *a, const char *path,
                         weights_rule rule, error *err)
 {
     stored_file file = {.path = path};
     file.bytes = file_read(a, path, &file.size, err);
     if (!file.bytes) return false;
-    return safetensors_recognise(&file)
-               ? safetensors_find(arrays, a, n, &file, rule, err)
+    if (safetensors_recognise(&file)) return safetensors_find(arrays, a, n, &file, rule, err);
+    return file.size == STORED_HEADER_BYTES + net_packed_floats(n) * sizeof(float)
+               ? find_in_whole_file(arrays, n, a, &file, rule, err)
                : darknet_weights_find(arrays, &n->seen, n, &file, rule, err);
 }
 
@@ -189,6 +217,7 @@ bool net_pack(float *packed, float *values, const net *n, pack_direction directi
     bool listed = list_arrays(&arrays, &scratch, n, false, err);
     for (int i = 0; listed && i < arrays.count; packed += arrays.items[i++].count) {
         arrays.items[i].floats = packed;
+        arrays.items[i].transposed = arrays.items[i].param->transposed;
         move_array(values, &arrays.items[i], direction == NET_UNPACK);
     }
     arena_free(&scratch);
