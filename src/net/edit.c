@@ -77,7 +77,9 @@ void edit_fold_norms(weights_edit *e, bool drop)
     for (param *p = e->net.params.items; p < e->net.params.items + e->net.params.count; p++) {
         if (p->kind != PARAM_NORM || !shifts_kernel(e, p)) continue;
         fold_norm(e, p, p + 1);
-        if (drop) p->kind = PARAM_BIAS;
+        if (!drop) continue;
+        p->kind = PARAM_BIAS;
+        p->shape.w = 1;
     }
 }
 
