@@ -49,7 +49,7 @@ static json_t *describe_shape(const op *o)
 {
     const conv_settings *conv = &o->conv;
     switch (o->kind) {
-    case OP_CONV: return describe_window(o->in, o->out.c, conv->window, conv->groups);
+    case OP_CONV: return describe_window(o->in, o->weights.c, conv->window, conv->groups);
     case OP_CONV_DATA_GRAD: return describe_window(o->out, o->grad.c, conv->window, conv->groups);
     case OP_CONV_WEIGHT_GRAD: return describe_window(o->in, o->grad.c, conv->window, conv->groups);
     case OP_POOL: return describe_window(o->in, o->in.c, o->pool.window, 1);

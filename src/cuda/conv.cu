@@ -35,6 +35,13 @@ bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv)
     return uses_first_layer_kernel(card, conv);
 }
 
+bool gpu_conv_pools(const gpu_card &card, const op &conv)
+{
+    gpu_queue trial = {card};
+    trial.dry_run = true;
+    return queued_for_hopper(&trial, conv);
+}
+
 bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad)
 {
     return queued_for_hopper(q, data_grad);
@@ -42,7 +49,9 @@ bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad)
 
 void gpu_conv(gpu_queue *q, const op &o)
 {
-    if (uses_first_layer_kernel(q->card, o))
+    if (tensor_exists(o.pooled))
+        gpu_check(&q->status, queued_for_hopper(q, o) ? cudaSuccess : cudaErrorNotSupported);
+    else if (uses_first_layer_kernel(q->card, o))
         conv_first(q, o);
     else if (conv_depthwise_fits(o))
         conv_depthwise(q, o);

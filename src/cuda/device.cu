@@ -63,6 +63,11 @@ static void memory_release(device *d, void *memory)
     gpu_check(&g->status, cudaFree(memory));
 }
 
+static bool pools_in_conv(device *d, const op *conv)
+{
+    return gpu_conv_pools(gpu_enter(d)->card, *conv);
+}
+
 static bool reads_narrow(device *d, const op *conv)
 {
     return gpu_conv_reads_narrow(gpu_enter(d)->card, *conv);
@@ -180,6 +185,7 @@ static void fill_interface(device *d)
     d->download = transfer_download;
     d->wait = transfer_wait;
     d->scratch_bytes = program_scratch_bytes;
+    d->pools_in_conv = pools_in_conv;
     d->reads_narrow = reads_narrow;
     d->compile = program_compile;
     d->run = program_run;

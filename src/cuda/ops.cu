@@ -10,7 +10,7 @@ static void data_grad(gpu_queue *q, const op &o)
 
 void gpu_op(gpu_queue *q, const op &o)
 {
-    if (tensor_exists(o.pooled)) return gpu_activate_pooled(q, o);
+    if (tensor_exists(o.pooled) && o.kind != OP_CONV) return gpu_activate_pooled(q, o);
     switch (o.kind) {
     case OP_CONV:
     case OP_CONV_WEIGHT_GRAD: gpu_conv(q, o); break;

@@ -9,6 +9,7 @@ void gpu_op(gpu_queue *q, const op &o);
 /* OP_CONV and both its gradients. Chooses among the kernels below, by shape alone. */
 void gpu_conv(gpu_queue *q, const op &o);
 bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv);
+bool gpu_conv_pools(const gpu_card &card, const op &conv);
 
 /* Each returns false, having queued nothing, if the op is not for it. */
 bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad);

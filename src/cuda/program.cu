@@ -57,6 +57,13 @@ static bool weights_are_settled(const op *ops, int index)
     return true;
 }
 
+static tensor next_weights(const op *ops, int index, int count)
+{
+    for (int i = index + 1; i < count; i++)
+        if (ops[i].kind == OP_CONV || ops[i].kind == OP_CONV_DATA_GRAD) return ops[i].weights;
+    return {};
+}
+
 struct recorder {
     gpu_queue queue;
     cudaStream_t streams[BRANCHES];
@@ -65,13 +72,14 @@ struct recorder {
     int failed_op;
 };
 
-static void record_op(recorder *r, const op *ops, int index, int branch)
+static void record_op(recorder *r, const op *ops, int count, int index, int branch)
 {
     gpu_queue *q = &r->queue;
     const op &o = ops[index];
     q->stream = r->streams[branch];
     q->joined = r->joined[branch];
     q->settled_weights = weights_are_settled(ops, index) ? o.weights.data : nullptr;
+    q->next_weights = next_weights(ops, index, count);
     q->scratch = static_cast<char *>(o.scratch.data);
     q->scratch_used = 0;
     if (q->trace) q->trace->op = index;
@@ -104,7 +112,7 @@ static void record_branches(recorder *r, const op *ops, int count)
             wait_for(r, branch, hazard);
             known_done[branch] = hazard;
         }
-        record_op(r, ops, i, branch);
+        record_op(r, ops, count, i, branch);
         mark_done(r, i, branch);
         if (branch == SIDE_BRANCH) last_on_side = i;
     }
@@ -116,7 +124,7 @@ static void record_in_order(recorder *r, const op *ops, int count, gpu_trace *tr
     r->queue.stream = r->streams[MAIN_BRANCH];
     trace_start(&r->queue, trace);
     for (int i = 0; i < count && r->queue.status == cudaSuccess; i++)
-        record_op(r, ops, i, MAIN_BRANCH);
+        record_op(r, ops, count, i, MAIN_BRANCH);
 }
 
 /* With a trace, the graph has one branch. A failure is left in the recorder. */

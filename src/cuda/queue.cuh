@@ -28,6 +28,7 @@ struct gpu_queue {
     cudaError_t status; /* the first failure */
     const char *failed_kernel;
     const void *settled_weights; /* no earlier kernel writes them, so they may be read early */
+    tensor next_weights;         /* of a later op, worth fetching into L2 */
     char *scratch;
     size_t scratch_used;
     struct gpu_trace *trace; /* set while profiling */

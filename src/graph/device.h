@@ -44,11 +44,13 @@ struct device {
     /* DEVICE_ALL_WORK waits for everything queued. */
     bool (*wait)(device *d, uint64_t ticket, error *err);
 
-    /* These two see an op's shapes, strides and types, but no data yet. */
+    /* These see an op's shapes, strides and types, but no data yet. */
     size_t (*scratch_bytes)(device *d, const op *o);
     /* Whether this OP_CONV, and its weight gradient, want their input of at most NARROW_PACK
      * channels with a stride of NARROW_PACK. */
     bool (*reads_narrow)(device *d, const op *conv);
+    /* Whether it takes this OP_CONV, which has `pooled`. NULL if it takes none. */
+    bool (*pools_in_conv)(device *d, const op *conv);
 
     /* Keeps its own copy of the ops, and allocates all that run() needs. */
     device_program *(*compile)(device *d, const op *ops, int count, error *err);

@@ -1,6 +1,7 @@
 /* Pooling by two joins the batch norms that write its input, one for each part of a concatenation.
  * The full-size map is then stored only for its other readers, and the backward pass works each
- * window out again from the values that it reads anyway. */
+ * window out again from the values that it reads anyway. In inference it joins the
+ * convolutions instead, where the device can do that. */
 #include "graph/passes.h"
 
 #include <string.h>
@@ -14,10 +15,21 @@ static bool is_halving(const graph *g, const op *o)
            !graph_is_detached(g, o->in);
 }
 
-static bool can_pool(const graph *g, const op *o, channel_run input)
+static bool conv_can_pool(const graph *g, device *d, op conv, const op *pool)
 {
-    return o->kind == OP_ACTIVATE && tensor_exists(o->stats) && !tensor_exists(o->addend) &&
-           !tensor_exists(o->pooled) && run_contains(input, graph_run(g, o->out));
+    conv.pooled = pool->out;
+    conv.pooled.c = conv.out.c;
+    return !g->training && pool->pool.kind == POOL_MAX && !tensor_exists(conv.stats) &&
+           d->pools_in_conv && d->pools_in_conv(d, &conv);
+}
+
+static bool can_pool(const graph *g, device *d, const op *o, const op *pool)
+{
+    if (tensor_exists(o->addend) || tensor_exists(o->pooled) ||
+        !run_contains(graph_run(g, pool->in), graph_run(g, o->out)))
+        return false;
+    if (o->kind == OP_CONV) return conv_can_pool(g, d, *o, pool);
+    return g->training && o->kind == OP_ACTIVATE && tensor_exists(o->stats);
 }
 
 static void remove_op(graph *g, op *o)
@@ -26,18 +38,18 @@ static void remove_op(graph *g, op *o)
 }
 
 /* Returns whether the pool's work has been handed over. */
-static bool distribute(graph *g, const op *pool)
+static bool distribute(graph *g, device *d, const op *pool)
 {
     channel_run input = graph_run(g, pool->in);
     int covered = 0;
     for (const op *o = g->pass.items; o < pool; o++)
-        if (can_pool(g, o, input)) covered += o->out.c;
+        if (can_pool(g, d, o, pool)) covered += o->out.c;
     if (covered != pool->in.c) return false;
 
     for (op *o = g->pass.items; o < pool; o++) {
-        if (!can_pool(g, o, input)) continue;
+        if (!can_pool(g, d, o, pool)) continue;
         o->pooled = graph_view(g, pool->out, graph_run(g, o->out).first - input.first, o->out.c);
-        o->pool = pool->pool;
+        if (o->kind == OP_ACTIVATE) o->pool = pool->pool;
     }
     return true;
 }
@@ -82,6 +94,10 @@ static void trim_output(graph *g, op *o)
 {
     readers read = find_readers(g, o);
     tensor whole = o->out;
+    if (o->kind == OP_CONV && read.end > read.first) { /* it stores all or none */
+        read.first = 0;
+        read.end = whole.c;
+    }
     int count = read.end - read.first;
     o->kept_from = count > 0 ? read.first : 0;
     o->out = count > 0 ? graph_view(g, whole, read.first, count) : (tensor){0};
@@ -93,11 +109,11 @@ static void trim_output(graph *g, op *o)
     if (read.copy) remove_op(g, read.copy);
 }
 
-void graph_fuse_pools(graph *g)
+void graph_fuse_pools(graph *g, device *d)
 {
     for (int i = 0; i < g->pass.count && !g->failed; i++) {
         op *o = &g->pass.items[i];
-        if (!is_halving(g, o) || !distribute(g, o)) continue;
+        if (!is_halving(g, o) || !distribute(g, d, o)) continue;
         remove_op(g, o);
         i--;
     }

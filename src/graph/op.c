@@ -69,7 +69,7 @@ bool op_writes(const op *o, int role)
     const tensor *t = &o->tensors[role];
     if (t == &o->out || t == &o->param_grad || t == &o->report || t == &o->scratch) return true;
     switch (o->kind) {
-    case OP_CONV:
+    case OP_CONV: return t == &o->stats || t == &o->norm || t == &o->pooled;
     case OP_MOMENTS: return t == &o->stats || t == &o->norm;
     case OP_CONV_DATA_GRAD:
     case OP_NORM_SUMS: return t == &o->terms;
@@ -119,7 +119,10 @@ op_cost op_estimate(const op *o)
     op_cost cost = {.bytes = -bytes(o->scratch)};
     for (int role = 0; role < OP_ROLES; role++) cost.bytes += bytes(o->tensors[role]);
     switch (o->kind) {
-    case OP_CONV: cost.flops = 2 * elements(o->out) * (double)tensor_pixels(o->weights); break;
+    case OP_CONV:
+        cost.flops =
+            2 * MAX(elements(o->out), 4 * elements(o->pooled)) * (double)tensor_pixels(o->weights);
+        break;
     case OP_CONV_DATA_GRAD:
         cost.flops = 2 * elements(o->grad) * (double)tensor_pixels(o->weights);
         break;

@@ -24,7 +24,10 @@ typedef enum {
     /* out = activation(in * weights + [bias]) + [addend].
      * `weights` is [window.y.size][window.x.size][in.c / groups][out.c], as n, h, w, c, and dense.
      * With `stats` and `norm`, the op also does OP_MOMENTS on its result, before or after rounding
-     * it, and has no bias, activation or addend. */
+     * it, and has no bias, activation or addend.
+     * With `pooled`, which only a device that pools_in_conv is given, the op has no stats or
+     * addend, and also takes the maximum of each 2 x 2 window of its result. `out` may then be
+     * absent. */
     OP_CONV,
     /* out = the gradient of OP_CONV's `in`, from grad and weights, + [addend].
      * With `terms`, the op also does OP_NORM_SUMS, before or after rounding its result. The `grad`

@@ -10,8 +10,9 @@ void graph_prune(graph *g);
 /* Joins ops, so that fewer activations cross memory. */
 void graph_fuse(graph *g);
 
-/* Moves pooling into the batch norms before it, in training. */
-void graph_fuse_pools(graph *g);
+/* Moves pooling into the batch norms before it in training, and into the convolutions in inference.
+ */
+void graph_fuse_pools(graph *g, device *d);
 
 /* Appends the backward pass, which adds to the parameters' gradients. */
 void graph_differentiate(graph *g);

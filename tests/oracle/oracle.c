@@ -140,7 +140,7 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
 {
     const op *o = &r->op;
     switch (o->kind) {
-    case OP_CONV: return expect_conv(o, p);
+    case OP_CONV: return role == &o->pooled ? expect_conv_pooled(o, p) : expect_conv(o, p);
     case OP_CONV_DATA_GRAD: return expect_conv_data_grad(o, p);
     case OP_CONV_WEIGHT_GRAD: return expect_conv_weight_grad(o, p);
     case OP_MOMENTS: return expect_moments(r, role, p);

@@ -7,6 +7,7 @@ estimate expect_activation(activation kind, estimate u);
 estimate expect_activation_slope(activation kind, estimate u);
 
 estimate expect_conv(const op *o, place p);
+estimate expect_conv_pooled(const op *o, place p);
 estimate expect_conv_data_grad(const op *o, place p);
 estimate expect_conv_weight_grad(const op *o, place p);
 estimate expect_pool(const op *o, place p);

@@ -19,7 +19,7 @@ static int output_of(window_axis axis, int input, int tap, int outputs)
 estimate expect_conv(const op *o, place p)
 {
     window w = o->conv.window;
-    int inputs = o->weights.w, first = p.c / (o->out.c / o->conv.groups) * inputs;
+    int inputs = o->weights.w, first = p.c / (o->weights.c / o->conv.groups) * inputs;
     estimate sum = {0};
     for (int ky = 0; ky < w.y.size; ky++) {
         for (int kx = 0; kx < w.x.size; kx++) {
@@ -30,6 +30,16 @@ estimate expect_conv(const op *o, place p)
         }
     }
     return expect_activation(o->activation, plus(sum, row_value(&o->bias, 0, 0, p.c)));
+}
+
+estimate expect_conv_pooled(const op *o, place p)
+{
+    estimate most = {-INFINITY, 0};
+    for (int i = 0; i < 4; i++) {
+        estimate cell = expect_conv(o, (place){p.n, 2 * p.y + i / 2, 2 * p.x + i % 2, p.c});
+        most = (estimate){fmax(most.value, cell.value), fmax(most.slack, cell.slack)};
+    }
+    return most;
 }
 
 estimate expect_conv_data_grad(const op *o, place p)

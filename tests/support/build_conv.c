@@ -52,7 +52,20 @@ conv_shape odd_conv_shape(trial *t, int number)
     return s;
 }
 
-static void add_epilogue(trial *t, int number, tensor out)
+/* Returns false if the map cannot be pooled, or the device does not do that in a convolution. */
+static bool add_pooling(trial *t, tensor out, device *d)
+{
+    op pooling = t->op;
+    pooling.out = out;
+    pooling.pooled = trial_dense(out.type, out.n, out.h / 2, out.w / 2, out.c);
+    if (out.h % 2 || out.w % 2 || !d || !d->pools_in_conv || !d->pools_in_conv(d, &pooling))
+        return false;
+    trial_output(t, &t->op.pooled, trial_view(t, pooling.pooled));
+    if (trial_chance(t, 2)) trial_output(t, &t->op.out, trial_view(t, out));
+    return true;
+}
+
+static void add_epilogue(trial *t, int number, tensor out, device *d)
 {
     op *o = &t->op;
     if ((number + number / 6) % 2) {
@@ -60,7 +73,7 @@ static void add_epilogue(trial *t, int number, tensor out)
         trial_norm(t, random_divisor(t, out.n), out.c);
         return;
     }
-    trial_sum_output(t, out);
+    if (!trial_chance(t, 2) || !add_pooling(t, out, d)) trial_sum_output(t, out);
     if (!trial_chance(t, 4))
         trial_input(t, &o->bias, trial_dense(DTYPE_F32, 1, 1, 1, out.c), -1, 1);
     int any = trial_between(t, 0, ACTIVATION_COUNT - 1);
@@ -101,7 +114,7 @@ void build_conv_of(trial *t, int number, conv_shape s, device *d)
 
     weights.type = DTYPE_F32;
     if (o->kind == OP_CONV)
-        add_epilogue(t, number, out);
+        add_epilogue(t, number, out, d);
     else if (o->kind == OP_CONV_DATA_GRAD)
         trial_sum_output(t, in);
     else

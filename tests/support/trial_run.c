@@ -236,7 +236,7 @@ static tensor summed_channels(trial *t, const op *after)
 static oracle oracle_for(trial *t, const op *after, int role)
 {
     oracle r = {.op = trial_as_numbers(t)};
-    if (r.op.kind == OP_CONV && &r.op.tensors[role] != &r.op.out) {
+    if (r.op.kind == OP_CONV && tensor_exists(r.op.stats) && &r.op.tensors[role] != &r.op.out) {
         r.op.kind = OP_MOMENTS;
         r.op.in = after->out;
         r.input_rounding = storage_rounding(after->out.type);

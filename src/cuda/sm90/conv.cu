@@ -60,9 +60,9 @@ __device__ __forceinline__ void prepare_block(const conv_job &job, int warp)
         map_prefetch(job.weights);
         ring_init(job.weight_ring, 1, job.tiling.bands() * WARPGROUP_WARPS);
     } else if (warp < FIRST_CONSUMER_WARP) {
-        map_prefetch(job.out.map[warp - FIRST_STORE_WARP]);
+        if (job.has_out) map_prefetch(job.out.map[warp - FIRST_STORE_WARP]);
         if (job.has_addend) map_prefetch(job.addend.map[warp - FIRST_STORE_WARP]);
-        if (job.stats) map_prefetch(job.normalised.map[warp - FIRST_STORE_WARP]);
+        if (job.stats || job.pools) map_prefetch(job.side.map[warp - FIRST_STORE_WARP]);
         ring_init(job.slab_ring[warp - FIRST_STORE_WARP], 1, WARPGROUP_WARPS);
     } else if (warp == FIRST_CONSUMER_WARP) {
         ring_init(job.turns, 1, WARPGROUP_WARPS);
@@ -80,12 +80,14 @@ static __global__ void __launch_bounds__(THREADS, 1)
     if (warp < FIRST_CONSUMER_WARP) {
         registers_shrink_to<40>();
         if (!lane_is_elected()) return;
-        if (warp == PIXEL_WARP)
+        if (warp == PIXEL_WARP) {
             load_pixels(job);
-        else if (warp == WEIGHT_WARP)
+        } else if (warp == WEIGHT_WARP) {
             load_weights<GRADIENT>(job);
-        else
+            prefetch_next_weights(job);
+        } else {
             store_results<GRADIENT>(job, warp - FIRST_STORE_WARP);
+        }
     } else {
         registers_grow_to<232>();
         consume<T, GRADIENT>(job, warp / WARPGROUP_WARPS - 1);
@@ -128,6 +130,15 @@ static slab_maps map_slabs(gpu_queue *q, const conv_job &job, const op &o, const
     return maps;
 }
 
+static slab_maps map_pooled(gpu_queue *q, const conv_job &job, const tensor &pooled)
+{
+    auto map = [&](int pixels) {
+        return map_boxes(q, grid_of(pooled), WGMMA_ROWS, {PATCH_WIDTH / 2},
+                         {pixels / PATCH_WIDTH / 2});
+    };
+    return {{map(SLAB_PIXELS), map((job.tiling.pixels - 1) % SLAB_PIXELS + 1)}};
+}
+
 static void map_operands(gpu_queue *q, conv_job *job, const op &o)
 {
     pixel_grid source = grid_of(conv_source(o));
@@ -141,9 +152,19 @@ static void map_operands(gpu_queue *q, conv_job *job, const op &o)
     pixel_grid weights = grid_of_rows(o.weights, o.weights.n * o.weights.h);
     job->weights = o.kind == OP_CONV ? map_boxes(q, weights, WGMMA_ROWS, {job->chunk}, {1})
                                      : map_boxes(q, weights, job->chunk, {WGMMA_ROWS}, {1});
-    job->out = map_slabs(q, *job, o, o.out);
+    if (job->has_out) job->out = map_slabs(q, *job, o, o.out);
     if (job->has_addend) job->addend = map_slabs(q, *job, o, o.addend);
-    if (job->stats) job->normalised = map_slabs(q, *job, o, o.in);
+    if (job->stats) job->side = map_slabs(q, *job, o, o.in);
+    if (job->pools) job->side = map_pooled(q, *job, o.pooled);
+}
+
+static void plan_prefetch(conv_job *job, const gpu_queue &q)
+{
+    enum { LINE_BYTES = 128 };
+    job->next_weights = static_cast<const char *>(q.next_weights.data);
+    job->next_bytes = (uint32_t)MIN(tensor_span(q.next_weights), q.card.l2_bytes / 4) / 16 * 16;
+    job->next_block_bytes =
+        ROUND_UP(DIVIDE_UP(job->next_bytes, job->walks * job->channel_tiles), LINE_BYTES);
 }
 
 static void launch(gpu_queue *q, const op &o, conv_job job)
@@ -151,6 +172,7 @@ static void launch(gpu_queue *q, const op &o, conv_job job)
     if (o.kind == OP_CONV_DATA_GRAD) job.stats = static_cast<const float *>(o.stats.data);
     map_operands(q, &job, o);
     job.settled_weights = q->settled_weights == o.weights.data;
+    plan_prefetch(&job, *q);
     job.bias = static_cast<const float *>(o.bias.data);
     if (tensor_exists(o.stats))
         job.partials =
@@ -170,8 +192,16 @@ static void launch(gpu_queue *q, const op &o, conv_job job)
 
 bool gpu_conv_sm90(gpu_queue *q, const op &o)
 {
+    /* Tiles are cut from `out`, so it needs a shape even if only its pooling is stored. */
+    op whole = o;
+    if (!tensor_exists(o.out)) {
+        whole.out = o.pooled;
+        whole.out.h *= 2;
+        whole.out.w *= 2;
+    }
     conv_job job;
-    if (!sm90_accepts(o) || !conv_job_choose(&job, q->card, o)) return false;
-    launch(q, o, job);
+    if (!sm90_accepts(whole) || !conv_job_choose(&job, q->card, whole)) return false;
+    job.has_out = tensor_exists(o.out);
+    launch(q, whole, job);
     return true;
 }

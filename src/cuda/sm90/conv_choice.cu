@@ -3,11 +3,17 @@
 #include "cuda/sm90/conv_job.cuh"
 #include "cuda/sm90/cost.cuh"
 
-constexpr double BURST_CYCLES = 210, STEP_CYCLES = 110; /* to issue them */
-constexpr double SLAB_CYCLES = 380, EXPONENTIAL_SLAB_CYCLES = 700, SLOPES_FACTOR = 1.8,
-                 ABREAST_FACTOR = 1.8;
-constexpr double LATENCY_CYCLES = 1700;
-constexpr double L2_BYTES = 8800, MEMORY_BYTES = 1700, FIRST_LOAD_BYTES = 140;
+constexpr double BURST_CYCLES = 170, STEP_CYCLES = 100, TILE_CYCLES = 430; /* to issue them */
+constexpr double SLAB_CYCLES = 380, EXPONENTIAL_CYCLES = 350, SLOPES_CYCLES = 550;
+constexpr double ABREAST_FACTOR = 1.6; /* two epilogues share the schedulers */
+constexpr double LATENCY_CYCLES = 1600;
+constexpr double L2_BYTES = 19000, MEMORY_BYTES = 1800, FIRST_LOAD_BYTES = 160;
+constexpr double L2_EXPOSED = 0.6; /* traffic costs power, and so time, even when it is hidden */
+
+static bool has_exponential(activation kind)
+{
+    return kind == ACTIVATION_MISH || kind == ACTIVATION_SWISH;
+}
 
 static double multiply_cycles(const conv_job &job)
 {
@@ -15,17 +21,17 @@ static double multiply_cycles(const conv_job &job)
     int steps = job.tile_bursts * tiling.burst;
     /* Narrow instructions are limited by reading their operands. */
     int instruction = MAX(tiling.pixels / 2, 16 + tiling.pixels / 4);
-    return overlapped({1.0 * steps * tiling.bands() * job.chunk / WGMMA_DEPTH * instruction,
+    return job.phases * TILE_CYCLES +
+           overlapped({1.0 * steps * tiling.bands() * job.chunk / WGMMA_DEPTH * instruction,
                        job.tile_bursts * BURST_CYCLES + steps * STEP_CYCLES * job.chunk / 64});
 }
 
 /* For one phase of a tile. */
 static double epilogue_cycles(const conv_job &job, const op &o)
 {
-    bool exponential = job.activation == ACTIVATION_MISH || job.activation == ACTIVATION_SWISH;
-    bool slopes = o.kind == OP_CONV_DATA_GRAD && job.summed_lanes;
     return DIVIDE_UP(job.tiling.pixels, SLAB_PIXELS) *
-           (exponential ? EXPONENTIAL_SLAB_CYCLES : SLAB_CYCLES) * (slopes ? SLOPES_FACTOR : 1);
+           (SLAB_CYCLES + has_exponential(o.activation) * EXPONENTIAL_CYCLES +
+            tensor_exists(o.terms) * SLOPES_CYCLES);
 }
 
 /* What a tile waits for loads if the rings do not look far enough ahead. */
@@ -38,7 +44,7 @@ static double starved_cycles(const conv_job &job, int rounds)
                 job.resident_weights ? 0 : wait(job.weight_ring, job.tile_bursts));
 }
 
-static double estimate_cycles(const conv_job &job, const op &o)
+static double estimate_cycles(const conv_job &job, const gpu_card &card, const op &o)
 {
     conv_tiling tiling = job.tiling;
     int rounds = DIVIDE_UP(job.tiles, job.walks);
@@ -48,34 +54,43 @@ static double estimate_cycles(const conv_job &job, const op &o)
                          : overlapped({multiply, (multiply + job.phases * epilogue) / CONSUMERS});
 
     double fetch_bytes = job.slot_fetches * job.fetch_bytes;
-    int result_tensors = 1 + job.has_addend + (o.kind == OP_CONV_DATA_GRAD && job.summed_lanes);
+    int result_tensors = 1 + job.has_addend + tensor_exists(o.terms);
     double tile_bytes =
         job.tile_fetches * fetch_bytes +
         job.phases * tiling.bands() * tiling.pixels * SLAB_LINE_BYTES * result_tensors +
         1.0 * job.tile_bursts * job.weight_ring.slot_bytes / (job.resident_weights ? rounds : 1);
     double l2 = tile_bytes * job.walks * job.channel_tiles / L2_BYTES;
     double bytes = op_estimate(&o).bytes;
-    double memory = bytes < 16e6 ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
+    double memory = bytes < card.l2_bytes / 3.0 ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
 
     double start = (fetch_bytes + job.weight_ring.slot_bytes) / FIRST_LOAD_BYTES;
     double end = tiling.abreast ? 0 : epilogue / MIN(rounds * job.phases, CONSUMERS);
-    return start + rounds * overlapped({consume, l2, memory, starved_cycles(job, rounds)}) + end;
+    return start +
+           rounds *
+               (overlapped({consume, l2, memory, starved_cycles(job, rounds)}) + L2_EXPOSED * l2) +
+           end;
 }
 
 bool conv_job_choose(conv_job *job, const gpu_card &card, const op &o)
 {
     enum { MAX_BURST = 4 };
+    /* Half the warps would have no channels, and a pass of its own takes these sums faster. */
+    if (tensor_exists(o.terms) && has_exponential(o.activation) && o.in.c <= WGMMA_ROWS / 2)
+        return false;
+
     double best = INFINITY;
     auto consider = [&](conv_tiling tiling) {
         conv_job candidate;
         if (!conv_job_plan(&candidate, card, o, tiling)) return;
-        double cycles = estimate_cycles(candidate, o);
+        double cycles = estimate_cycles(candidate, card, o);
         if (cycles >= best) return;
         best = cycles;
         *job = candidate;
     };
-    /* Patches have nothing to share in a 1 x 1 window, and scatter the reads. */
-    for (int patches = 0; patches <= (o.weights.n * o.weights.h > 1); patches++)
+    /* Patches have nothing to share in a 1 x 1 window, and scatter the reads; but pooling needs
+     * them. */
+    bool may_use_patches = o.weights.n * o.weights.h > 1 || tensor_exists(o.pooled);
+    for (int patches = 0; patches <= may_use_patches; patches++)
         for (int abreast = 0; abreast <= (o.out.c > WGMMA_ROWS); abreast++)
             for (int pixels = WGMMA_MAX_COLUMNS; pixels > 0; pixels -= PIXEL_STEP)
                 for (int burst = 1; burst <= MAX_BURST; burst++)

@@ -81,6 +81,15 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
     }
 }
 
+/* One thread. A small layer would otherwise start by waiting for its weights to come from memory.
+ */
+__device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
+{
+    uint32_t first = (blockIdx.y * gridDim.x + blockIdx.x) * job.next_block_bytes;
+    if (first < job.next_bytes)
+        bytes_prefetch(job.next_weights + first, min(job.next_block_bytes, job.next_bytes - first));
+}
+
 /* The slabs of one consumer's results, in the order in which it makes them. */
 struct slab_cursor {
     tile_cursor at;
@@ -147,7 +156,7 @@ __device__ __forceinline__ void offer_slab(const conv_job &job, const ring &r,
     barrier_expect(barrier, (job.has_addend + summed) * slab.pixels(job) * SLAB_LINE_BYTES);
     if (job.has_addend) load(slab.slot.data(r), job.addend);
     target.at.c -= job.first_summed;
-    if (summed) load(slab.slot.data(r) + job.normalised_offset, job.normalised);
+    if (summed) load(slab.slot.data(r) + job.side_offset, job.side);
 }
 
 /* One thread for each consumer. A slot that the consumer has "emptied" holds its results. */
@@ -170,8 +179,12 @@ __device__ __forceinline__ void store_results(const conv_job &job, int consumer)
         fence_for_copy_engine();
         if (results_are_runs(job))
             run_store(job.out.map[target.map], target.at, stored.slot.data(r));
-        else
+        else if (job.has_out)
             box_store(job.out.map[target.map], target.at, stored.slot.data(r));
+        if (!GRADIENT && job.pools)
+            box_store(job.side.map[target.map],
+                      {target.at.c, target.at.x / 2, target.at.y / 2, target.at.n},
+                      stored.slot.data(r) + job.side_offset);
         stores_commit();
         stored.advance(job, r);
         if (overlap_stores)

@@ -135,22 +135,34 @@ struct epilogue {
         publish_sums(at);
     }
 
+    template <bool MAY_POOL>
+    __device__ __forceinline__ void finish_activated(const tile_sums &sums, activation kind,
+                                                     bool has_spare)
+    {
+        auto activate = [&](slab_values &values, int) {
+            replace_by_values(kind, values);
+            if (has_spare) slab_clear_spare(values, job.channels - first_channel);
+        };
+        uint32_t to_pooled = job.side_offset + pooled_lane_offset() - lane_offset;
+        each_slab(sums, activate, [&](slab_values &values, int, uint32_t address) {
+            if (!MAY_POOL || job.has_out) slab_write<T>(address, values);
+            if (MAY_POOL && job.pools) slab_write_pooled<T>(address + to_pooled, values);
+        });
+    }
+
     __device__ __forceinline__ void finish_forward(const tile_sums &sums, tile_cursor at)
     {
-        auto activate = [&](activation kind, bool has_spare) {
-            store_slabs(sums, [&](slab_values &values, int) {
-                replace_by_values(kind, values);
-                if (has_spare) slab_clear_spare(values, job.channels - first_channel);
-            });
-        };
+        bool plain = !has_spare_lanes() && !job.pools;
         if (job.partials)
             finish_with_moments(sums, at);
+        else if (job.activation == ACTIVATION_LEAKY && plain)
+            finish_activated<false>(sums, ACTIVATION_LEAKY, false);
+        else if (job.activation == ACTIVATION_MISH && plain)
+            finish_activated<false>(sums, ACTIVATION_MISH, false);
         else if (job.activation == ACTIVATION_LEAKY && !has_spare_lanes())
-            activate(ACTIVATION_LEAKY, false);
-        else if (job.activation == ACTIVATION_MISH && !has_spare_lanes())
-            activate(ACTIVATION_MISH, false);
+            finish_activated<true>(sums, ACTIVATION_LEAKY, false);
         else
-            activate(job.activation, has_spare_lanes());
+            finish_activated<true>(sums, job.activation, has_spare_lanes());
     }
 
     /* Called before a tile's products, which hide the loads. */
@@ -176,7 +188,7 @@ struct epilogue {
         tile_extent extent = tile_extent_of(job, at.tile);
         auto finish = [&](slab_values &values, int pixel, uint32_t address) {
             slab_pairs x;
-            slab_read(x, address + job.normalised_offset);
+            slab_read(x, address + job.side_offset);
             slab_write<T>(address, values);
             slab_clip(values, extent.pixels - pixel, extent.columns);
             if (extent.pixels - pixel < SLAB_PIXELS) slab_clip(x, extent.pixels - pixel);

@@ -14,6 +14,7 @@ enum {
     PIXEL_STEP = 16,  /* tiles are a multiple of this */
     SLAB_PIXELS = 64, /* results leave in slabs of 64 channels by this many pixels */
     SLAB_LINE_BYTES = WGMMA_ROWS * ELEMENT_BYTES,
+    POOL_CELLS = 4,
     SLAB_BYTES = SLAB_PIXELS * SLAB_LINE_BYTES,
 };
 
@@ -84,7 +85,8 @@ struct slab_maps {
 
 struct conv_job {
     CUtensorMap source, weights;
-    slab_maps out, addend, normalised;
+    slab_maps out, addend;
+    slab_maps side; /* the input of the batch norm whose sums are taken, or the pooled results */
     conv_tiling tiling;
 
     /* The grid is [walk][channel tile]. A walk takes every `walks`-th tile of pixels. */
@@ -103,8 +105,11 @@ struct conv_job {
     uint64_t pixel_layout, weight_layout;
     bool resident_weights; /* the ring holds them all, and is filled once */
     bool settled_weights;
+    const char *next_weights;
+    uint32_t next_bytes, next_block_bytes;
 
-    bool has_addend;
+    bool has_addend, has_out, pools;
+    uint32_t side_offset; /* in a slab's slot, where it shares the results' place if it can */
     int channels, lanes;
     activation activation;
     const float *bias;
@@ -115,7 +120,6 @@ struct conv_job {
     int parts, walk_parts; /* of each group: in all, and from different tiles */
     float *partials;
     const float *stats;
-    uint32_t normalised_offset; /* in a slot; the input shares the results' place if it can */
 
     int phases;
     conv_phase_taps phase[MAX_PHASES];

@@ -162,12 +162,12 @@ struct ring_budget {
 /* A ring has at most a slot for every use, which is what lets weights stay resident. */
 static bool plan_rings(conv_job *job, const gpu_card &card)
 {
-    enum { MAX_PIXEL_SLOTS = 16, MAX_WEIGHT_SLOTS = 32, MAX_SLAB_SLOTS = 6 };
+    enum { MAX_PIXEL_SLOTS = 16, MAX_WEIGHT_SLOTS = 32, MAX_SLAB_SLOTS = 6, WANTED_SLAB_SLOTS = 4 };
     conv_tiling tiling = job->tiling;
     int rounds = DIVIDE_UP(job->tiles, job->walks);
     int bursts = job->tile_bursts, fetches = job->tile_fetches;
     int tile_slabs = DIVIDE_UP(tiling.pixels, SLAB_PIXELS);
-    int slab_bytes = (int)job->normalised_offset + SLAB_BYTES;
+    int slab_bytes = (int)job->side_offset + SLAB_BYTES / (job->pools ? POOL_CELLS : 1);
     ring_budget budget = {(int)card.shared_bytes - BARRIER_AREA_BYTES};
     ring_budget::claim pixels = {
         (int)ROUND_UP(job->slot_fetches * job->fetch_bytes, SWIZZLE_PERIOD),
@@ -192,7 +192,7 @@ static bool plan_rings(conv_job *job, const gpu_card &card)
         weights.most = MIN(rounds * bursts, MAX_WEIGHT_SLOTS);
     budget.grow(weights, least + 1);
     budget.grow(pixels, wanted_pixels);
-    budget.grow(slabs, tile_slabs);
+    budget.grow(slabs, WANTED_SLAB_SLOTS);
 
     /* The rest goes to the ring that looks less far ahead. */
     for (bool grew = true; grew;) {
@@ -237,10 +237,12 @@ static void plan_epilogue(conv_job *job, const op &o)
     job->lanes = tensor_lanes(o.out);
     job->has_addend = tensor_exists(o.addend);
     job->activation = o.activation;
+    job->pools = tensor_exists(o.pooled);
+    if (job->pools) job->side_offset = SLAB_BYTES;
     if (!tensor_exists(o.stats)) return;
     job->summed_lanes = ROUND_UP(o.stats.c, PACK);
     job->first_summed = o.summed_from;
-    job->normalised_offset = job->has_addend ? SLAB_BYTES : 0;
+    job->side_offset = job->has_addend ? SLAB_BYTES : 0;
 }
 
 bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling tiling)
@@ -251,6 +253,7 @@ bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling
     job->chunk = depth <= 32 ? 32 : 64;
     job->chunks = DIVIDE_UP(depth, job->chunk);
     plan_epilogue(job, o);
+    if (job->pools && !tiling.patches) return false;
     if (!plan_sweeps(job, o) || !bursts_fit(*job, o) || !plan_operands(job, o)) return false;
     for (int i = 0; i < job->phases; i++)
         job->phase[i] = plan_taps(job, o, conv_phase_at(o, i), i ? job->phase[i - 1].end : 0);

@@ -25,12 +25,17 @@ constexpr __device__ int value_pixel(int i)
     return i / 4 * 8 + i % 2;
 }
 
-/* The 16 bytes of a slab that this lane names when its warp moves the first 16 pixels. */
+/* Of the pack of channels that this lane names when its warp moves 16 lines. */
+__device__ __forceinline__ uint32_t line_offset(uint32_t line)
+{
+    uint32_t pack_index = threadIdx.x % WARPGROUP / WARP * 2 + lane_index() / 8 % 2;
+    return line * SLAB_LINE_BYTES + (pack_index ^ line % 8) * 16;
+}
+
+/* The 16 bytes that this lane names for the first 16 pixels of a slab. */
 __device__ __forceinline__ uint32_t slab_lane_offset()
 {
-    uint32_t lane = lane_index(), line = lane / 16 * 8 + lane % 8;
-    uint32_t pack_index = threadIdx.x % WARPGROUP / WARP * 2 + lane / 8 % 2;
-    return line * SLAB_LINE_BYTES + (pack_index ^ lane % 8) * 16;
+    return line_offset(lane_index() / 16 * 8 + lane_index() % 8);
 }
 
 __device__ __forceinline__ void slab_read(slab_pairs &pairs, uint32_t address)
@@ -76,6 +81,35 @@ __device__ __forceinline__ void slab_write(uint32_t address, const slab_values &
 #pragma unroll
     for (int i = 0; i < SLAB_VALUES / 8; i++)
         lines_write<T>(address + i * 16 * SLAB_LINE_BYTES, values + 8 * i);
+}
+
+/* As slab_lane_offset, for the 4 x 4 pooled pixels. A lane's pair of values is two rows of it, at
+ * the lane's column. */
+__device__ __forceinline__ uint32_t pooled_lane_offset()
+{
+    uint32_t lane = lane_index();
+    return line_offset(lane / 16 * 8 + lane % 2 * 4 + lane % 8 / 2);
+}
+
+/* Passes NaN on. */
+__device__ __forceinline__ float larger(float a, float b)
+{
+    float result;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+/* A slab of a patch is 8 x 8 pixels, of which a thread has two columns: four whole windows. */
+template <class T>
+__device__ __forceinline__ void slab_write_pooled(uint32_t address, const slab_values &values)
+{
+    float pooled[SLAB_VALUES / POOL_CELLS];
+#pragma unroll
+    for (int i = 0; i < SLAB_VALUES / POOL_CELLS; i++) {
+        const float *top = values + (i / 4 * 2 + i % 2) * 8 + value_row(i) * 2;
+        pooled[i] = larger(larger(top[0], top[1]), larger(top[4], top[5]));
+    }
+    lines_write<T>(address, pooled);
 }
 
 /* Copying a slab's sums out lets the rest of an epilogue be a loop, small enough to stay in the

@@ -118,12 +118,15 @@ bool weight_grad_job_plan(weight_grad_job *job, const gpu_card &card, const op &
            job->in_y.count <= MAX_BOX_SIDE;
 }
 
+/* A third strip only pays for its copies with the widest tiles. */
 template <class Visit>
 static void for_each_tiling(const op &o, Visit visit)
 {
     for (int consumers = 1; consumers <= MAX_STRIPS; consumers++)
         for (int columns = 64; columns <= WGMMA_MAX_COLUMNS; columns *= 2)
-            for (int pixels : {64, 128}) visit({FETCH_TAPS, consumers, columns, pixels, 1});
+            for (int pixels : {64, 128})
+                if (consumers < MAX_STRIPS || columns == WGMMA_MAX_COLUMNS)
+                    visit({FETCH_TAPS, consumers, columns, pixels, 1});
     for (weight_grad_fetch fetch : {FETCH_PATCHES, FETCH_PADDED_RUNS})
         for (int pixels = 32; pixels <= 256; pixels += WGMMA_DEPTH)
             visit({fetch, HALO_WINDOW, HALO_WINDOW * halo_chunk(o), pixels, 1});
@@ -132,9 +135,9 @@ static void for_each_tiling(const op &o, Visit visit)
 /* The constants are cycles, or bytes a cycle, fitted as in conv_choice.cu. */
 static double estimate_cycles(const weight_grad_job &job, const gpu_card &card, double bytes)
 {
-    constexpr double STEP_CYCLES = 210, SLICE_CYCLES = 24, LATENCY_CYCLES = 1400, ADD_CYCLES = 3600;
+    constexpr double STEP_CYCLES = 210, SLICE_CYCLES = 33, LATENCY_CYCLES = 1400, ADD_CYCLES = 5400;
     constexpr double L2_BYTES = 9000, BLOCK_BYTES = 100, MEMORY_BYTES = 1700, PARTIAL_BYTES = 1400,
-                     DIRECT_BYTES = 18;
+                     DIRECT_BYTES = 12;
     weight_grad_tiling t = job.layout.tiling;
     int blocks = (int)job.layout.tiles.value * t.splits, slices = t.pixels / WGMMA_DEPTH;
     int waves = DIVIDE_UP(blocks, card.multiprocessors),
