@@ -22,6 +22,7 @@ C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
 LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
 
+PROGRAM_SOURCES := $(wildcard src/cli/*.c)
 LIBRARY_SOURCES := $(filter-out src/cli/% src/cuda/%,$(wildcard src/*/*.c))
 
 ifeq ($(CUDA),1)
@@ -46,6 +47,7 @@ endif
 NVCCFLAGS ?= -O3
 CUDA_OPTIONS := -std=c++17 -Isrc $(GENCODE) $(if $(filter 90a,$(TARGETS)),-DBUILT_FOR_SM90A) \
                 -Xcompiler -fPIC,-fvisibility=hidden,-Wall $(NVCCFLAGS)
+PROGRAM_SOURCES += $(wildcard src/cli/*.cu)
 LIBRARY_SOURCES += $(wildcard src/cuda/*.cu src/cuda/*/*.cu)
 # NVIDIA's packages have lib64 and conda's lib. Debian's use the linker's own folders.
 LIBS += $(addprefix -L$(dir $(realpath $(NVCC)))../,lib64 lib) -lcudart_static -lstdc++ -ldl -lrt
@@ -61,8 +63,8 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
 .PHONY: all docs clean FORCE
 all: $(BIN)/darknet $(LIBRARY) $(BIN)/libdarknet.so
 
-$(BIN)/darknet: $(call objects,$(wildcard src/cli/*.c)) $(LIBRARY)
-	$(LINK) $^ $(LIBS)
+$(BIN)/darknet: $(call objects,$(PROGRAM_SOURCES)) $(LIBRARY) $(BUILD)/link.options
+	$(LINK) $(filter-out %.options,$^) $(LIBS)
 
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/link.options
 	@mkdir -p $(@D) && rm -f $@

@@ -171,6 +171,15 @@ GRADIENT_TEST(correlate_second_grad, OP_CORRELATE, OP_CORRELATE_SECOND_GRAD, CAS
               by_second_map)
 GRADIENT_TEST(correlate_coords_grad, OP_CORRELATE, OP_CORRELATE_COORDS_GRAD, CASES, build_correlate,
               by_coords)
+
+static void by_volume_input(trial *t, op *forward, op *backward)
+{
+    backward->volume.paper_gradient = false;
+    by_input(t, forward, backward);
+}
+
+GRADIENT_TEST(volume_pool_grad, OP_VOLUME_POOL, OP_VOLUME_POOL_GRAD, CASES, build_volume_pool,
+              by_volume_input)
 GRADIENT_TEST(multiply_grad, OP_MULTIPLY, OP_MULTIPLY_GRAD, CASES, build_multiply, by_other)
 GRADIENT_TEST(resize_grad, OP_RESIZE, OP_RESIZE_GRAD, CASES, build_resize, by_input)
 GRADIENT_TEST(share_grad, OP_SHARE, OP_SHARE_GRAD, CASES, build_share, by_input)

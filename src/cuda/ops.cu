@@ -25,6 +25,10 @@ void gpu_op(gpu_queue *q, const op &o)
     case OP_CORRELATE_COORDS_GRAD: gpu_correlate(q, o); break;
     case OP_CORRELATE_FIRST_GRAD: gpu_correlate_first_grad(q, o); break;
     case OP_CORRELATE_SECOND_GRAD: gpu_correlate_second_grad(q, o); break;
+    case OP_VOLUME_POOL:
+    case OP_VOLUME_POOL_GRAD:
+        if (!gpu_pool_cubes(q, o)) gpu_portable(q, o);
+        break;
     case OP_COPY:
         if (!gpu_copy_packs(q, o)) gpu_portable(q, o);
         break;

@@ -47,6 +47,10 @@ void gpu_update(gpu_queue *q, const op &o);
 void gpu_pool(gpu_queue *q, const op &o);
 void gpu_pool_tiles(gpu_queue *q, const op &o);
 
+/* OP_VOLUME_POOL and its gradient. Returns false, having queued nothing, unless the windows are
+ * cubes of side 2 that fill the input. */
+bool gpu_pool_cubes(gpu_queue *q, const op &o);
+
 /* OP_CORRELATE and the gradient of its coordinates; then those of its two maps. */
 void gpu_correlate(gpu_queue *q, const op &o);
 void gpu_correlate_first_grad(gpu_queue *q, const op &o);
@@ -54,9 +58,6 @@ void gpu_correlate_second_grad(gpu_queue *q, const op &o);
 
 /* Returns false, having queued nothing, unless the op moves whole packs. */
 bool gpu_copy_packs(gpu_queue *q, const op &o);
-
-/* The ops whose element functions are shared with the CPU. */
-void gpu_portable(gpu_queue *q, const op &o);
 
 void gpu_sample(gpu_queue *q, const op &o);
 

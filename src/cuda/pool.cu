@@ -236,8 +236,8 @@ static void pool_forward(gpu_queue *q, const op &o)
 {
     const window &w = o.pool.window;
     bool whole_image = o.out.h == 1 && o.out.w == 1 &&
-                       cells_of_window(w.y, 0, o.in.h).count() == o.in.h &&
-                       cells_of_window(w.x, 0, o.in.w).count() == o.in.w;
+                       interval_count(cells_of_window(w.y, 0, o.in.h)) == o.in.h &&
+                       interval_count(cells_of_window(w.x, 0, o.in.w)) == o.in.w;
     int side = MAX(w.y.size, w.x.size);
     if (side <= 2)
         pool_small_windows<2>(q, o);

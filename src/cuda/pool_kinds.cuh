@@ -10,6 +10,7 @@
 #pragma once
 
 #include "cuda/pack.cuh"
+#include "graph/windows.h"
 #include "math/softpool.h"
 
 #include <float.h>
@@ -149,28 +150,11 @@ __device__ __forceinline__ lanes<typename Kind::state, N> pool_fold(EachPart eac
     return parent;
 }
 
-/* From `first` up to, but not including, `end`. */
-struct interval {
-    int first, end;
-
-    __host__ __device__ int count() const
-    {
-        return end - first;
-    }
-};
-
-/* The cells of window `index` that lie in an axis of `length` cells. */
-MATH_FN interval cells_of_window(window_axis axis, int index, int length)
-{
-    int start = index * axis.stride - axis.padding;
-    return {MAX(start, 0), MIN(start + axis.size, length)};
-}
-
 /* What the value and the gradient of window (y, x) are multiplied by. */
 __device__ __forceinline__ float pool_factor(const op &o, int y, int x)
 {
     if (o.pool.kind != POOL_AVERAGE) return o.pool.scale;
     const tensor &cells = o.kind == OP_POOL ? o.in : o.out;
-    return o.pool.scale / ((float)cells_of_window(o.pool.window.y, y, cells.h).count() *
-                           (float)cells_of_window(o.pool.window.x, x, cells.w).count());
+    return o.pool.scale / ((float)interval_count(cells_of_window(o.pool.window.y, y, cells.h)) *
+                           (float)interval_count(cells_of_window(o.pool.window.x, x, cells.w)));
 }

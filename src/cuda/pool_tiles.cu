@@ -36,7 +36,7 @@ struct tile_axis {
         interval own = {tile * step, min((tile + 1) * step, BACKWARD ? cells : windows)},
                  over = own;
         if (BACKWARD) over = {windows_over(own.first).first, windows_over(own.end - 1).end};
-        if (over.count() <= 0) return {own, {0, 0}, own};
+        if (interval_count(over) <= 0) return {own, {0, 0}, own};
         interval read = {cells_of_window(window, over.first, cells).first,
                          cells_of_window(window, over.end - 1, cells).end};
         if (BACKWARD) read = {min(read.first, own.first), max(read.end, own.end)};
@@ -59,11 +59,11 @@ struct plane {
     lanes<Value, QUAD> *origin;
     int pitch;
 
-    __device__ plane(char *&memory, interval y, interval x) : pitch(x.count())
+    __device__ plane(char *&memory, interval y, interval x) : pitch(interval_count(x))
     {
         auto *start = reinterpret_cast<lanes<Value, QUAD> *>(memory);
         origin = start + threadIdx.x - ((ptrdiff_t)y.first * pitch + x.first) * blockDim.x;
-        memory = reinterpret_cast<char *>(start + (size_t)y.count() * pitch * blockDim.x);
+        memory = reinterpret_cast<char *>(start + (size_t)interval_count(y) * pitch * blockDim.x);
     }
     __device__ lanes<Value, QUAD> &operator()(int y, int x) const
     {
@@ -76,14 +76,15 @@ struct plane {
 template <int BATCH, class Fetch, class Visit>
 static __device__ __forceinline__ void each_point(interval y, interval x, Fetch fetch, Visit visit)
 {
-    uint32_t width = max(x.count(), 1), down = blockDim.y / width, along = blockDim.y % width;
+    uint32_t width = max(interval_count(x), 1), down = blockDim.y / width,
+             along = blockDim.y % width;
     auto next = [&](int2 &at) {
         at.x += along;
         at.y += down + (at.x >= x.end);
         if (at.x >= x.end) at.x -= width;
     };
     int2 at = make_int2(x.first + threadIdx.y % width, y.first + threadIdx.y / width);
-    while (at.y < y.end && x.count() > 0) {
+    while (at.y < y.end && interval_count(x) > 0) {
         decltype(fetch(0, 0)) fetched[BATCH];
         int2 ahead = at;
 #pragma unroll

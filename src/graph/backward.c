@@ -84,6 +84,27 @@ static void correlate_backward(gradients *all, const op *o, tensor dy)
     if (o->correlation.coords_gradient) gradient_add_op(all, o->coords, back);
 }
 
+static bool overlaps(window_axis axis)
+{
+    return axis.size > axis.stride;
+}
+
+/* A cell in many windows would work each of them out again, so those are worked out once first. */
+static void volume_backward(gradients *all, const op *o, tensor dy)
+{
+    graph *g = all->graph;
+    op back = {OP_VOLUME_POOL_GRAD, .in = o->in, .grad = dy, .volume = o->volume};
+    bool shared =
+        overlaps(o->volume.z) || overlaps(o->volume.window.y) || overlaps(o->volume.window.x);
+    if (shared && gradient_is_needed(all, o->in)) {
+        op states = {OP_VOLUME_POOL, .in = o->in, .volume = o->volume};
+        states.volume.keeps_states = true;
+        states.out = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, dy.n, dy.h, 3 * dy.w, dy.c);
+        back.other = graph_add(g, states);
+    }
+    gradient_add_op(all, o->in, back);
+}
+
 static void copy_backward(gradients *all, const op *o, tensor dy)
 {
     copy_settings reverse = {.from = o->copy.to, .to = o->copy.from, .count = o->copy.count};
@@ -130,6 +151,7 @@ static void op_backward(gradients *all, const op *o, int index, tensor dy)
         gradient_add_op(all, o->grad, (op){OP_POOL, .in = dy, .pool = o->pool});
         break;
     case OP_CORRELATE: correlate_backward(all, o, dy); break;
+    case OP_VOLUME_POOL: volume_backward(all, o, dy); break;
     case OP_COPY: copy_backward(all, o, dy); break;
     case OP_GATHER: gather_backward(all, o, dy); break;
     case OP_AFFINE:

@@ -52,6 +52,15 @@ tensor graph_pool(graph *g, tensor in, pool_settings pool, int h, int w)
     return graph_add(g, (op){OP_POOL, .out = graph_map(g, h, w, in.c), .in = in, .pool = pool});
 }
 
+tensor graph_softpool(graph *g, tensor in, volume_settings volume, int h, int w)
+{
+    if (volume.z.size == 1 && volume.z.stride == 1)
+        return graph_pool(
+            g, in, (pool_settings){volume.window, POOL_SOFT, 1, volume.paper_gradient}, h, w);
+    tensor out = graph_map(g, h, w, in.c / volume.depth * volume.out_depth);
+    return graph_add(g, (op){OP_VOLUME_POOL, .out = out, .in = in, .volume = volume});
+}
+
 tensor graph_upsample(graph *g, tensor in, int factor, float scale)
 {
     window_axis axis = {.size = factor, .stride = factor, .dilation = 1};

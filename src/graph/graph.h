@@ -141,6 +141,7 @@ tensor graph_conv(graph *g, tensor in, tensor kernel, conv_settings conv, int h,
 tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind);
 tensor graph_activate(graph *g, tensor in, tensor bias, activation kind); /* `bias` may be absent */
 tensor graph_pool(graph *g, tensor in, pool_settings pool, int h, int w);
+tensor graph_softpool(graph *g, tensor in, volume_settings volume, int h, int w);
 tensor graph_upsample(graph *g, tensor in, int factor, float scale);
 tensor graph_resize(graph *g, tensor in, resize_settings resize, int h, int w);
 tensor graph_affine(graph *g, tensor in, float scale, float shift);

@@ -77,6 +77,14 @@ typedef enum {
      * whole position it is the derivative from the right. */
     OP_CORRELATE_COORDS_GRAD,
 
+    /* out = SoftPool of `in` in three dimensions, + [addend]. Slice z of channel c is the channel
+     * c * depth + z. With volume.keeps_states, `out` is fp32 and three times as wide instead: it
+     * gets the max, sum and moment of each softpool_window. */
+    OP_VOLUME_POOL,
+    /* out = the gradient of OP_VOLUME_POOL's `in`, from in, grad and the states in [other],
+     * + [addend]. */
+    OP_VOLUME_POOL_GRAD,
+
     /* out = [addend] + copy.count channels of [in], moved from copy.from to copy.to. Other channels
      * get 0 from `in`. The three numbers need not be multiples of PACK. Any operand may be fp32. */
     OP_COPY,
@@ -228,6 +236,13 @@ typedef struct {
 } pool_settings;
 
 typedef struct {
+    window window;
+    window_axis z;
+    int depth, out_depth;
+    bool paper_gradient, keeps_states;
+} volume_settings;
+
+typedef struct {
     int from, to, count;
 } copy_settings;
 
@@ -350,6 +365,7 @@ typedef struct {
     union {
         conv_settings conv;
         pool_settings pool;
+        volume_settings volume;
         correlation_settings correlation;
         copy_settings copy;
         affine_settings affine;

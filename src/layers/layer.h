@@ -26,6 +26,8 @@ typedef struct {
     const cfg_section *cfg;
     int index;
     tensor image, previous;
+    int depth;         /* of `previous` */
+    int *output_depth; /* 1, unless the layer sets it */
     const cfg_section *net;
     const net_settings *settings;
     tensor *outputs;             /* the latest of each layer; a head's is absent */

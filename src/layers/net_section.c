@@ -18,6 +18,8 @@ const cfg_key net_section_keys[] = {
     CFG_INT(net_settings, width, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, height, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, channels, SIDE, .help = "3 for colour, 1 for grey"),
+    CFG_INT(net_settings, depth, .fallback = 1, CFG_RANGE(1, 4096),
+            .help = "slices, if the input is a volume"),
     CFG_INT(net_settings, batch, .fallback = 1, CFG_RANGE(1, MAX_BATCH),
             .help = "images in a step"),
     CFG_INT(net_settings, subdivisions, .fallback = 1, CFG_RANGE(1, MAX_BATCH),
@@ -77,7 +79,6 @@ const cfg_key net_section_keys[] = {
             .help = "its greatest zoom, if not twice the width"),
     CFG_FLOAT(net_settings, label_smooth_eps, FRACTION, .help = "its label smoothing"),
 
-    CFG_REFUSED("depth", 1),
     CFG_REFUSED("time_steps", 1),
     CFG_REFUSED("track", 0),
     CFG_REFUSED("contrastive", 0),
@@ -149,6 +150,7 @@ bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, er
                         s->steps.count, s->scales.count);
     if (s->adam && s->adamw)
         return cfg_fail(err, section, "adamw", "has two optimisers\n  fix: delete adam or adamw");
+    s->channels *= s->depth;
     if (!s->sgdr_cycle) s->sgdr_cycle = MAX(s->max_batches, 1);
     if (!s->min_crop) s->min_crop = s->width;
     if (!s->max_crop) s->max_crop = 2 * s->width;

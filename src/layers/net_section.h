@@ -15,8 +15,9 @@ typedef enum {
 } rate_policy;
 
 typedef struct {
-    int width, height, channels;
-    int batch; /* a multiple of subdivisions */
+    int width, height, depth;
+    int channels; /* of all slices together */
+    int batch;    /* a multiple of subdivisions */
     int subdivisions;
     const char *data;
 

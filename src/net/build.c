@@ -51,9 +51,12 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
 
     int first_updated = net_first_updated_layer(n);
     layer_loop loop = {.times = 1};
+    int depth = 1;
     layer_site at = {
         .image = g->image,
         .previous = g->image,
+        .depth = n->settings.depth,
+        .output_depth = &depth,
         .net = &n->cfg.sections[0],
         .settings = &n->settings,
         .outputs = graph_alloc(g, (size_t)n->layer_count, sizeof(tensor)),
@@ -71,6 +74,7 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
                             "makes more than %d layers in all\n  fix: repeat it fewer times",
                             LIMIT_UNROLLED_LAYERS);
         at.cfg = &at.sections[at.index];
+        depth = 1;
         const net_layer *layer = &n->layers[at.index];
         bool cut = g->training && (layer->options.onlyforward || at.index < first_updated);
         if (cut && is_head(n, at.index)) at.previous = graph_detach(g, at.previous);
@@ -80,6 +84,7 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
         if (cut && tensor_exists(at.outputs[at.index]))
             at.outputs[at.index] = graph_detach(g, at.outputs[at.index]);
         at.previous = at.outputs[at.index];
+        at.depth = depth;
         at.index = loop.again ? loop.first : at.index + 1;
     }
     g->layer = -1;

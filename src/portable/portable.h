@@ -15,6 +15,7 @@
 #include "portable/resize.h"
 #include "portable/softmax.h"
 #include "portable/tree.h"
+#include "portable/volume.h"
 
 /* ROW(kind, the function that gives its work_shape, the function of one item) */
 #define PORTABLE_OPS(ROW)                                                                          \
@@ -33,6 +34,8 @@
     ROW(OP_TREE, work_by_vectors, tree_item)                                                       \
     ROW(OP_TREE_LOSS, work_by_vectors, tree_loss_item)                                             \
     ROW(OP_GRID_LOSS, work_by_vectors, grid_loss_item)                                             \
+    ROW(OP_VOLUME_POOL, work_by_windows, volume_pool_item)                                         \
+    ROW(OP_VOLUME_POOL_GRAD, work_by_packs, volume_pool_grad_item)                                 \
     ROW(OP_MULTIPLY, work_by_packs, multiply_item)                                                 \
     ROW(OP_MULTIPLY_GRAD, work_by_summed_packs, multiply_grad_item)                                \
     ROW(OP_GATHER, work_by_packs, gather_item)                                                     \

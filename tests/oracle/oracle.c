@@ -154,6 +154,8 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     case OP_CORRELATE_FIRST_GRAD: return expect_correlate_first_grad(o, p);
     case OP_CORRELATE_SECOND_GRAD: return expect_correlate_second_grad(o, p);
     case OP_CORRELATE_COORDS_GRAD: return expect_correlate_coords_grad(o, p);
+    case OP_VOLUME_POOL: return expect_volume_pool(o, p);
+    case OP_VOLUME_POOL_GRAD: return expect_volume_pool_grad(o, p);
     case OP_COPY: return expect_copy(o, p);
     case OP_MULTIPLY: return expect_multiply(o, p);
     case OP_MULTIPLY_GRAD: return expect_multiply_grad(o, p);

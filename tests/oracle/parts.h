@@ -12,6 +12,8 @@ estimate expect_conv_data_grad(const op *o, place p);
 estimate expect_conv_weight_grad(const op *o, place p);
 estimate expect_pool(const op *o, place p);
 estimate expect_pool_grad(const op *o, place p);
+estimate expect_volume_pool(const op *o, place p);
+estimate expect_volume_pool_grad(const op *o, place p);
 
 estimate expect_correlate(const op *o, place p);
 estimate expect_correlate_first_grad(const op *o, place p);

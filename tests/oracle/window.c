@@ -80,13 +80,13 @@ estimate expect_conv_weight_grad(const op *o, place p)
 /* The cells of one output's window that are in the image. */
 typedef struct {
     place corner;
-    int width, count;
+    int width, slices, count;
 } cells;
 
 static cells cells_of(window w, const tensor *image, place output)
 {
     int top = output.y * w.y.stride - w.y.padding, left = output.x * w.x.stride - w.x.padding;
-    cells s = {.corner = {output.n, MAX(top, 0), MAX(left, 0), output.c}};
+    cells s = {.corner = {output.n, MAX(top, 0), MAX(left, 0), output.c}, .slices = 1};
     s.width = MIN(left + w.x.size, image->w) - s.corner.x;
     s.count = s.width * (MIN(top + w.y.size, image->h) - s.corner.y);
     return s;
@@ -95,7 +95,9 @@ static cells cells_of(window w, const tensor *image, place output)
 static double cell(const op *o, cells s, int i)
 {
     place p = s.corner;
-    return element(&o->in, (place){p.n, p.y + i / s.width, p.x + i % s.width, p.c});
+    int flat = i / s.slices;
+    return element(&o->in,
+                   (place){p.n, p.y + flat / s.width, p.x + flat % s.width, p.c + i % s.slices});
 }
 
 static int first_maximum(const op *o, cells s)
@@ -172,4 +174,43 @@ estimate expect_pool_grad(const op *o, place p)
         }
     }
     return scaled(sum, o->pool.scale);
+}
+
+static cells cells_of_volume(volume_settings v, const tensor *image, place output)
+{
+    int front = output.c % v.out_depth * v.z.stride - v.z.padding;
+    cells s = cells_of(v.window, image, output);
+    s.corner.c = output.c / v.out_depth * v.depth + MAX(front, 0);
+    s.slices = MIN(front + v.z.size, v.depth) - MAX(front, 0);
+    s.count *= s.slices;
+    return s;
+}
+
+static op as_flat_softpool(const op *o)
+{
+    return (op){.in = o->in,
+                .pool = {.kind = POOL_SOFT, .paper_gradient = o->volume.paper_gradient}};
+}
+
+estimate expect_volume_pool(const op *o, place p)
+{
+    op flat = as_flat_softpool(o);
+    return pooled(&flat, cells_of_volume(o->volume, &o->in, p));
+}
+
+estimate expect_volume_pool_grad(const op *o, place p)
+{
+    op flat = as_flat_softpool(o);
+    int first = p.c / o->volume.depth * o->volume.out_depth;
+    estimate sum = {0};
+    for (place q = {.n = p.n}; q.y < o->grad.h; q.y++)
+        for (q.x = 0; q.x < o->grad.w; q.x++)
+            for (q.c = first; q.c < first + o->volume.out_depth; q.c++) {
+                cells s = cells_of_volume(o->volume, &o->in, q);
+                int y = p.y - s.corner.y, x = p.x - s.corner.x, z = p.c - s.corner.c;
+                int i = (y * s.width + x) * s.slices + z;
+                if (MIN(y, MIN(x, z)) >= 0 && x < s.width && z < s.slices && i < s.count)
+                    accumulate(&sum, scaled(pool_slope(&flat, s, i), element(&o->grad, q)));
+            }
+    return sum;
 }

@@ -186,6 +186,36 @@ void build_pool(trial *t, int number)
     trial_sum_output(t, backward ? in : out);
 }
 
+static int random_pool_axis(trial *t, window_axis *axis, int inputs)
+{
+    int size = trial_between(t, 1, 3);
+    return pool_axis(axis, size, trial_between(t, 1, 3), TRIAL_PICK(t, 0, size - 1, 2 * (size - 1)),
+                     inputs);
+}
+
+/* Every third has cubes of side 2 that fill the input, for which there is a kernel of its own. */
+void build_volume_pool(trial *t, int number)
+{
+    op *o = &t->op;
+    volume_settings *v = &o->volume;
+    bool cubes = number % 3 == 2, backward = o->kind == OP_VOLUME_POOL_GRAD;
+    int unit = cubes ? 2 : 1, channels = cubes ? TRIAL_PICK(t, 8, 24) : trial_between(t, 1, 5);
+    v->depth = unit * trial_between(t, 1, 5);
+    v->paper_gradient = trial_chance(t, 3);
+    tensor in = trial_dense(t->type, 2, unit * trial_between(t, 1, 4),
+                            unit * trial_between(t, 2, 5), channels * v->depth);
+    int h =
+        cubes ? pool_axis(&v->window.y, 2, 2, 1, in.h) : random_pool_axis(t, &v->window.y, in.h);
+    int w =
+        cubes ? pool_axis(&v->window.x, 2, 2, 1, in.w) : random_pool_axis(t, &v->window.x, in.w);
+    v->out_depth =
+        cubes ? pool_axis(&v->z, 2, 2, 1, v->depth) : random_pool_axis(t, &v->z, v->depth);
+    tensor out = trial_dense(t->type, in.n, h, w, channels * v->out_depth);
+    add_input(t, &o->in, in, 4);
+    if (backward) add_input(t, &o->grad, out, 1);
+    trial_sum_output(t, backward ? in : out);
+}
+
 void build_copy(trial *t, int number)
 {
     op *o = &t->op;
