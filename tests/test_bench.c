@@ -57,6 +57,31 @@ DEVICE_TEST(times_the_whole_job, EVERY_DEVICE)
     }
 }
 
+TEST(times_a_network_that_takes_arrays)
+{
+    json_t *report = bench("cfg/volume.cfg", "train");
+    assert_true(lists_kind(report, "volume pool") && lists_kind(report, "volume pool grad"));
+    json_decref(report);
+}
+
+static double last_number_of(const char *text, const char *line_start)
+{
+    const char *line = strstr(text, line_start);
+    assert_non_null(line);
+    return strtod(memrchr(line, ' ', strcspn(line + 1, "\n")), NULL);
+}
+
+DEVICE_TEST(mish_shows_the_published_cancellation_and_not_in_our_form, EVERY_DEVICE)
+{
+    program_result result =
+        DARKNET("bench", "mish", "--elements", "1", "--plot", test_path("errors.svg"), "--device",
+                test_device()->is_gpu ? "gpu" : "cpu");
+    assert_int_equal(result.status, 0);
+    assert_true(last_number_of(result.out, "\ntb   ") > 1);
+    assert_true(last_number_of(result.out, "\nours") < 2e-5);
+    assert_contains(test_read(test_path("errors.svg"), NULL), "<polyline");
+}
+
 TEST(refuses_what_it_cannot_read)
 {
     const char *cfg = write_detector();

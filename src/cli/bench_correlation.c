@@ -1,25 +1,9 @@
 /* darknet bench correlation: RAFT's lookup beside its published kernel, RAFT's twelve lookups, and
  * two cost volumes beside their floors. */
-#include "base/clock.h"
 #include "base/random.h"
-#include "cli/bench_layers.h"
-#include "cli/command.h"
-#include "graph/fragment.h"
-#include "net/devices.h"
+#include "cli/bench_operator.h"
 
-#include <stdlib.h>
-
-enum { ROUNDS = 5, GPU_REPEATS = 8, LOOKUPS = 12, RAFT_CHANNELS = 256, RAFT_RADIUS = 4 };
-
-typedef struct {
-    float seconds;
-} correlation_options;
-
-static const flag flags[] = {
-    FLAG_FLOAT("--seconds", correlation_options, seconds, .fallback = 0.02, FLAG_RANGE(0, 3600),
-               .help = "how long to measure each figure"),
-    {0},
-};
+enum { LOOKUPS = 12, RAFT_CHANNELS = 256, RAFT_RADIUS = 4 };
 
 typedef struct {
     int n, h, w, c;
@@ -51,14 +35,6 @@ enum { NOISE_COUNT = 20 << 20 };
 
 typedef enum { SMOOTH, TWO_MOTIONS, RANDOM, MOTIONS } motion;
 static const char *const motion_names[MOTIONS] = {"smooth", "two motions", "random"};
-
-typedef struct {
-    device *device;
-    dtype type;
-    double seconds;
-    const float *noise; /* with a variance of 1 */
-    error *err;
-} bench;
 
 typedef struct {
     map_shape shape;
@@ -96,13 +72,13 @@ static void make_flow(float *flow, map_shape shape, motion kind)
     }
 }
 
-static tensor noise_input(fragment *f, const bench *b, map_shape shape, int channels)
+static tensor noise_input(fragment *f, const operator_bench *b, map_shape shape, int channels)
 {
-    return fragment_input(f, b->type, shape.h, shape.w, channels, b->noise + f->graph.site_count);
+    return operator_bench_noise(f, b, shape.h, shape.w, channels);
 }
 
 /* Returns the number of ops in the forward pass. */
-static int build(fragment *f, const bench *b, const workload *job)
+static int build(fragment *f, const operator_bench *b, const workload *job)
 {
     const map_shape shape = job->shape;
     tensor inputs[3] = {0}, outputs[LOOKUPS], gradients[LOOKUPS];
@@ -123,34 +99,7 @@ static int build(fragment *f, const bench *b, const workload *job)
     return forward;
 }
 
-static bool time_round(double *seconds, const bench *b, device_program *program, int runs)
-{
-    double start = clock_seconds();
-    for (int i = 0; i < runs; i++) b->device->run(b->device, program);
-    bool ran = b->device->wait(b->device, DEVICE_ALL_WORK, b->err);
-    *seconds = (clock_seconds() - start) / runs;
-    return ran;
-}
-
-/* The ops are repeated within one program, as launching it takes as long as a small one does. */
-static bool time_ops(double *microseconds, fragment *f, const bench *b, int first, int count)
-{
-    *microseconds = 0;
-    if (count == 0) return true;
-    const int repeats = b->device->is_gpu ? DIVIDE_UP(GPU_REPEATS, count) : 1;
-    device_program *program = fragment_compile(f, first, count, repeats);
-    if (!program) return false;
-    double once = 0, rounds[ROUNDS];
-    bool ran = time_round(&once, b, program, 1);
-    const int runs = (int)fmin(fmax(b->seconds / ROUNDS / once, 1), 1e6);
-    const int round_count = once > b->seconds ? 1 : ROUNDS;
-    for (int i = 0; i < round_count && ran; i++) ran = time_round(&rounds[i], b, program, runs);
-    b->device->discard(b->device, program);
-    if (ran) *microseconds = 1e6 * bench_median(rounds, round_count) / repeats;
-    return ran;
-}
-
-static double floor_of(const fragment *f, const bench *b, int first, int count)
+static double floor_of(const fragment *f, const operator_bench *b, int first, int count)
 {
     if (!b->device->rates) return NAN;
     const device_rates rates = b->device->rates(b->device, b->type);
@@ -163,19 +112,20 @@ static double floor_of(const fragment *f, const bench *b, int first, int count)
 }
 
 /* Several calls are timed as a whole. For one, the coordinates' gradient is the last op. */
-static bool time_parts(figures *out, fragment *f, const bench *b, const workload *job, int forward)
+static bool time_parts(figures *out, fragment *f, const operator_bench *b, const workload *job,
+                       int forward)
 {
     const int all = f->graph.pass.count, coords = job->settings.coords_gradient;
-    if (job->calls > 1) return time_ops(&out->whole, f, b, 0, all);
+    if (job->calls > 1) return operator_bench_time(&out->whole, f, b, 0, all);
     const int backward = all - forward - coords;
     out->forward_floor = floor_of(f, b, 0, forward);
     out->backward_floor = floor_of(f, b, forward, backward);
-    return time_ops(&out->forward, f, b, 0, forward) &&
-           time_ops(&out->backward, f, b, forward, backward) &&
-           time_ops(&out->coords, f, b, all - coords, coords);
+    return operator_bench_time(&out->forward, f, b, 0, forward) &&
+           operator_bench_time(&out->backward, f, b, forward, backward) &&
+           operator_bench_time(&out->coords, f, b, all - coords, coords);
 }
 
-static bool measure(figures *out, const bench *b, const workload *job)
+static bool measure(figures *out, const operator_bench *b, const workload *job)
 {
     fragment f;
     fragment_open(&f, b->device, b->type, job->shape.n, b->err);
@@ -205,7 +155,7 @@ static void print_shape(map_shape shape, const char *label)
     printf("  %-11s%-12s", text, label);
 }
 
-static bool report_one_lookup(const bench *b)
+static bool report_one_lookup(const operator_bench *b)
 {
     printf("One lookup: %d channels, radius %d, one level. (Times as fast as RAFT's own kernel is "
            "on an H100.)\n  %-23s%18s%18s%14s\n",
@@ -225,7 +175,7 @@ static bool report_one_lookup(const bench *b)
     return true;
 }
 
-static bool report_raft_lookups(const bench *b)
+static bool report_raft_lookups(const operator_bench *b)
 {
     printf("\n%d lookups on %d levels, with their pyramid. (MiB, with the inputs.)\n"
            "  %-23s%18s%18s\n",
@@ -243,7 +193,7 @@ static bool report_raft_lookups(const bench *b)
     return true;
 }
 
-static bool report_volumes(const bench *b)
+static bool report_volumes(const operator_bench *b)
 {
     printf("\nCost volumes. (The floor, from the bytes and the arithmetic.)\n  %-23s%18s%18s\n",
            "maps", "forward", "backward");
@@ -264,30 +214,15 @@ static bool report_volumes(const bench *b)
     return true;
 }
 
-static bool report(bench *b, dtype type)
+static bool report(const operator_bench *b)
 {
-    b->type = type;
-    printf("Microseconds in %s on %s\n\n", dtype_name(type), b->device->name);
+    putchar('\n');
     return report_one_lookup(b) && report_raft_lookups(b) && report_volumes(b);
 }
 
 static int run(const invocation *call, error *err)
 {
-    const correlation_options *options = call->options;
-    float *noise = ARENA_NEW(call->memory, float, NOISE_COUNT, err);
-    bench b = {.seconds = options->seconds, .noise = noise, .err = err};
-    if (!noise || !(b.device = device_open(call->device, err))) return EXIT_FAILURE;
-    random_stream random = random_start(0, 0);
-    for (int i = 0; i < NOISE_COUNT; i++) noise[i] = random_between(&random, -1.732f, 1.732f);
-
-    dtype type = DTYPE_F32;
-    bool done = device_precision(&type, b.device, call->precision, false, err) && report(&b, type);
-    if (done && !call->precision && type != DTYPE_F32) {
-        putchar('\n');
-        done = report(&b, DTYPE_F32);
-    }
-    b.device->close(b.device);
-    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return operator_bench_run(call, NOISE_COUNT, report, err);
 }
 
 const command bench_correlation_command = {
@@ -295,7 +230,7 @@ const command bench_correlation_command = {
     .operands = "",
     .summary = "time lookups and cost volumes, forward and backward",
     .example = "--precision bf16",
-    .flags = flags,
-    .options_size = sizeof(correlation_options),
+    .flags = operator_bench_flags,
+    .options_size = sizeof(operator_bench_options),
     .run = run,
 };

@@ -1,5 +1,6 @@
 #include "cli/bench_job.h"
 
+#include "data/array.h"
 #include "data/fit.h"
 #include "data/motion.h"
 #include "data/pairs.h"
@@ -15,10 +16,17 @@ enum { USUAL_BOXES = 20, ROOM_FOR_BOXES = 4 * USUAL_BOXES };
 /* Small enough that any network stays finite with no burn-in. */
 #define LEARNING_RATE 1e-6f
 
+static bool takes_arrays(const net *n)
+{
+    return net_task(n) == TASK_CLASSIFY && input_needs_arrays(&n->settings);
+}
+
 bool bench_images_open(bench_images *images, const net *n, const plan_request *request, error *err)
 {
     cache_request keep = {.channels = n->settings.channels, .device_share = 0.5f};
     dataset *set = &images->set;
+    set->count = request->batch;
+    if (takes_arrays(n)) return true;
     bool made = net_task(n) == TASK_FLOW
                     ? motion_create(set, &images->memory, MIN(request->batch, MAX_PAIRS),
                                     request->width, request->height, err)
@@ -84,6 +92,18 @@ static bool feed_images(bench_job *job, error *err)
     return true;
 }
 
+/* Noise, and in training a class for each, for good. */
+static void feed_arrays(bench_job *job)
+{
+    const plan_ports *ports = plan_get_ports(job->plan);
+    float *values = plan_feed(job->plan, ports->input);
+    for (size_t i = 0; i < (size_t)job->request.batch * (size_t)ports->input.w; i++)
+        values[i] = random_unit_at(SEED, i);
+    for (int i = 0; job->request.training && i < job->request.batch; i++)
+        ((float *)plan_feed(job->plan,
+                            ports->truth))[i * ports->truth.stride + i % ports->truth.c] = 1;
+}
+
 static bool open_lists(bench_job *job, error *err)
 {
     device *d = job->net->device;
@@ -104,8 +124,9 @@ bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request r
     job->output_layer = n->head_count ? n->heads[n->head_count - 1].layer : n->layer_count - 1;
 
     plan_request *r = &job->request;
+    r->planar_input = takes_arrays(n);
     if (r->training) {
-        r->max_boxes = batch_max_boxes(&job->source);
+        r->max_boxes = r->planar_input ? 0 : batch_max_boxes(&job->source);
     } else if (finds_boxes(job)) {
         r->extend = detect_extend;
         r->context = &job->ports;
@@ -115,6 +136,10 @@ bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request r
     }
     job->plan = plan_open(n, r, err);
     if (!job->plan) return false;
+    if (r->planar_input) {
+        feed_arrays(job);
+        return true;
+    }
     if (finds_flow(job)) return draw_batch(job, err);
     if (!r->training) return feed_images(job, err) && (!finds_boxes(job) || open_lists(job, err));
 
@@ -133,7 +158,7 @@ static bool queue_step(bench_job *job, error *err)
 {
     job->queued++;
     if (job->request.training) {
-        if (!draw_batch(job, err)) return false;
+        if (!job->request.planar_input && !draw_batch(job, err)) return false;
         plan_set_step(job->plan, job->queued, job->rate, SEED);
     }
     if (!plan_submit(job->plan, err)) return false;

@@ -6,6 +6,7 @@
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/image_list.h"
+#include "data/array.h"
 #include "tasks/model.h"
 
 #include <stdlib.h>
@@ -37,7 +38,7 @@ typedef struct {
     classifier *classifier;
     const char **names;
     int top, failures;
-    bool as_darknet;
+    bool as_darknet, arrays;
 } session;
 
 static void print_classes(const session *s, const float *probabilities)
@@ -54,15 +55,16 @@ static void print_classes(const session *s, const float *probabilities)
 static bool classify_image(session *s, const char *path, error *err)
 {
     const net_settings *settings = &s->model.net->settings;
-    image im;
-    if (!image_read(&im, path, settings->channels, err)) {
+    image im = {0};
+    if (!s->arrays && !image_read(&im, path, settings->channels, err)) {
         cli_report(err->message);
         *err->message = '\0';
         s->failures++;
         return true;
     }
     double start = clock_seconds();
-    const float *probabilities = classifier_run_one(s->classifier, &im, err);
+    const float *probabilities = s->arrays ? classifier_run_array(s->classifier, path, err)
+                                           : classifier_run_one(s->classifier, &im, err);
     double seconds = clock_seconds() - start;
     image_free(&im);
     if (!probabilities) return false;
@@ -95,10 +97,13 @@ static int finish(session *s, const invocation *call, int first, error *err)
 {
     model *m = &s->model;
     word_list images = {call->operands + first + 1, call->operand_count - first - 1};
+    if (s->names)
+        s->arrays =
+            images.count ? path_is_array(images.items[0]) : input_needs_arrays(&m->net->settings);
     bool done = s->names &&
                 model_load(m, call->operands[first], call->device, call->precision, err) &&
                 (!s->as_darknet || darknet_banner(m->net, call->operands[first], false, err)) &&
-                (s->classifier = classifier_open(m->net, m->type, 1, err)) &&
+                (s->classifier = classifier_open(m->net, m->type, 1, s->arrays, err)) &&
                 classify_images(s, call->memory, images, err);
     classifier_close(s->classifier);
     model_close(m);

@@ -29,7 +29,8 @@ typedef struct {
 } command;
 
 extern const command train_command, detect_command, flow_command, eval_command, bench_command;
-extern const command bench_correlation_command, check_command;
+extern const command bench_mish_command, bench_softpool_command, bench_correlation_command;
+extern const command check_command;
 extern const command detector_train_command, detector_test_command, detector_map_command;
 extern const command detector_valid_command, detector_recall_command;
 extern const command summary_command, keys_command, ops_command, speed_command;

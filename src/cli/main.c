@@ -19,6 +19,8 @@ static const command *const commands[] = {
     &classify_command,
     &flow_command,
     &eval_command,
+    &bench_mish_command,
+    &bench_softpool_command,
     &bench_correlation_command,
     &bench_command,
     &summary_command,

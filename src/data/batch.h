@@ -34,6 +34,10 @@ typedef struct {
 bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *source, int64_t step,
                         int width, int height, error *err);
 
+/* The same for a set of arrays, which are read as they are. It needs no `images`. */
+bool batch_draw_arrays(float *inputs, class_rows truth, const batch_source *source, int64_t step,
+                       error *err);
+
 /* The same for a set of pairs.h: crops of the frames, at their own scale but for `resize`. */
 bool batch_draw_pairs(sample_pair *pairs, const batch_source *source, int64_t step, int width,
                       int height, error *err);

@@ -1,6 +1,8 @@
 /* A classifier's training batch: turned and zoomed crops, mixed in pairs or fours. */
 #include "data/batch.h"
 
+#include "data/array.h"
+
 typedef enum { MIX_NONE, MIX_BLEND, MIX_CUT, MIX_MOSAIC } mix_kind;
 
 /* One sample, while it is drawn. */
@@ -91,9 +93,14 @@ static float tile_share(const sample *s, int index, int width, int height)
     return area / ((float)width * (float)height);
 }
 
+static uint64_t step_key(const batch_source *source, int64_t step)
+{
+    return random_mix(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
+}
+
 static int draw_indices(int *indices, class_draft *drafts, const batch_source *source, int64_t step)
 {
-    uint64_t key = random_mix(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
+    uint64_t key = step_key(source, step);
     int picked = 0;
     for (int i = 0; i < source->settings->batch; i++) {
         class_draft *d = &drafts[i];
@@ -104,6 +111,14 @@ static int draw_indices(int *indices, class_draft *drafts, const batch_source *s
             indices[picked++] = random_below(&d->random, source->set->count);
     }
     return picked;
+}
+
+/* Gives every class its share of label smoothing, and returns what is left for the true ones. */
+static float smooth_row(float *row, int classes, const net_settings *s)
+{
+    float others = s->label_smooth_eps / (float)MAX(classes - 1, 1);
+    for (int c = 0; c < classes; c++) row[c] = others;
+    return 1 - others * (float)classes;
 }
 
 bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *source, int64_t step,
@@ -118,11 +133,9 @@ bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *s
                  image_cache_fetch(source->images, images, indices,
                                    draw_indices(indices, drafts, source, step), err);
 
-    float others = s->label_smooth_eps / (float)MAX(truth.classes - 1, 1);
-    float own = 1 - others * (float)truth.classes;
     for (int i = 0, next = 0; ready && i < s->batch; i++) {
         float *row = truth.values + (size_t)i * (size_t)truth.stride;
-        for (int c = 0; c < truth.classes; c++) row[c] = others;
+        float own = smooth_row(row, truth.classes, s);
         draw_layout(&samples[i], &drafts[i], s, width, height);
         for (int t = 0; t < drafts[i].tiles; t++, next++) {
             draw_tile(&samples[i], t, &drafts[i].random, s, &images[next], width, height);
@@ -132,4 +145,19 @@ bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *s
     }
     arena_free(&scratch);
     return ready;
+}
+
+bool batch_draw_arrays(float *inputs, class_rows truth, const batch_source *source, int64_t step,
+                       error *err)
+{
+    const net_settings *s = source->settings;
+    random_stream random = random_start(step_key(source, step), 0);
+    for (size_t i = 0; i < (size_t)s->batch; i++) {
+        const dataset_item *item = &source->set->items[random_below(&random, source->set->count)];
+        if (!array_read(inputs + i * array_floats(s), item->path, s, err)) return false;
+        float *row = truth.values + i * (size_t)truth.stride,
+              own = smooth_row(row, truth.classes, s);
+        row[item->class_id] += own;
+    }
+    return true;
 }

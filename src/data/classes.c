@@ -197,7 +197,9 @@ static bool read_class_folder(dataset *set, arena *a, const char *path, const ch
                               const label_index *index, error *err)
 {
     name_list images = {0};
-    if (!folder_find_images(&images, a, path, err)) return false;
+    if (!folder_find_images(&images, a, path, err) ||
+        (images.count == 0 && !folder_find_arrays(&images, a, path, err)))
+        return false;
     const label *found = label_at(index, name);
     if (images.count == 0) return true;
     if (!found || name[found->length])

@@ -6,11 +6,14 @@
 #include "data/paths.h"
 #include "data/presets.h"
 #include "data/shapes.h"
+#include "data/waves.h"
 
 #include <string.h>
 
-static const char *const generator_names[] = {"none", "shapes", "motion", NULL};
-static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator};
+static const char *const generator_names[] = {"none",    "shapes",  "motion",
+                                              "signals", "volumes", NULL};
+static const generator *const generators[] = {NULL, &shapes_generator, &motion_generator,
+                                              &signals_generator, &volumes_generator};
 static const char *const bad_label_rules[] = {"stop", "skip", NULL};
 
 const cfg_key data_file_keys[] = {

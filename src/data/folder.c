@@ -1,5 +1,6 @@
 #include "data/folder.h"
 
+#include "data/array.h"
 #include "data/paths.h"
 
 #include <dirent.h>
@@ -68,7 +69,8 @@ typedef struct trail {
 } trail;
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the folders are */
-static bool walk(name_list *paths, arena *a, const char *folder, const trail *outer, error *err)
+static bool walk(name_list *paths, arena *a, const char *folder, bool (*wanted)(const char *),
+                 const trail *outer, error *err)
 {
     trail here = {.outer = outer};
     bool is_folder = stat(folder, &here.folder) == 0 && S_ISDIR(here.folder.st_mode);
@@ -80,8 +82,8 @@ static bool walk(name_list *paths, arena *a, const char *folder, const trail *ou
     if (!folder_list(&names, a, folder, err)) return false;
     for (int i = 0; i < names.count; i++) {
         const char *path = folder_join(a, folder, names.items[i], err);
-        if (!path || !(path_is_image(path) ? name_list_add(paths, a, path, err)
-                                           : walk(paths, a, path, &here, err)))
+        if (!path || !(wanted(path) ? name_list_add(paths, a, path, err)
+                                    : walk(paths, a, path, wanted, &here, err)))
             return false;
     }
     return true;
@@ -89,5 +91,10 @@ static bool walk(name_list *paths, arena *a, const char *folder, const trail *ou
 
 bool folder_find_images(name_list *paths, arena *a, const char *folder, error *err)
 {
-    return walk(paths, a, folder, NULL, err);
+    return walk(paths, a, folder, path_is_image, NULL, err);
+}
+
+bool folder_find_arrays(name_list *paths, arena *a, const char *folder, error *err)
+{
+    return walk(paths, a, folder, path_is_array, NULL, err);
 }

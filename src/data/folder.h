@@ -14,8 +14,9 @@ bool folder_exists(const char *path);
 bool folder_list(name_list *names, arena *a, const char *folder, error *err);
 bool folder_list_folders(name_list *names, arena *a, const char *folder, error *err);
 
-/* Appends the paths of the images in the folder, and in those below it. */
+/* Appends the paths of the images, or the arrays, in the folder and in those below it. */
 bool folder_find_images(name_list *paths, arena *a, const char *folder, error *err);
+bool folder_find_arrays(name_list *paths, arena *a, const char *folder, error *err);
 
 const char *folder_join(arena *a, const char *folder, const char *name, error *err);
 

@@ -96,14 +96,17 @@ static bool write_list(const split *s, arena *scratch, error *err)
 {
     const char *slash = strrchr(s->folder, '/'), *name = slash ? slash + 1 : s->folder;
     const char *quote = s->kind->listed[1] && strpbrk(name, " \t") ? "\"" : "";
-    size_t path_bytes = strlen(name) + 32, size = 0;
+    size_t path_bytes = strlen(name) + 48, size = 0;
     char *text =
         arena_alloc(scratch, (size_t)s->count * COUNT_OF(s->kind->listed), path_bytes, err);
     if (!text) return false;
-    for (int i = 0; i < s->count; i++)
-        for (const char *const *ending = s->kind->listed; *ending; ending++)
+    for (int i = 0; i < s->count; i++) {
+        const char *of_class[] = {
+            s->kind->classes ? s->kind->class_endings[i % s->kind->classes] : NULL, NULL};
+        for (const char *const *ending = *of_class ? of_class : s->kind->listed; *ending; ending++)
             size += (size_t)snprintf(text + size, path_bytes, "%s%s/%04d%s%s%c", quote, name, i,
                                      *ending, quote, ending[1] ? ' ' : '\n');
+    }
     return file_write(s->list, text, size, err);
 }
 

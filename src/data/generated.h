@@ -18,6 +18,9 @@ typedef struct {
     const char *listed[4]; /* the endings of the files on a line of the list, up to a NULL */
     /* Any thread may call it. It leaves the cause of a failure in errno. */
     bool (*write)(generated_item item, uint64_t key);
+    /* In place of `listed`, for a classifier: item i has the ending of class i % classes. */
+    const char *const *class_endings;
+    int classes;
 } generator;
 
 /* Writes a training and a validation set, in folders beside their lists. A list appears only when

@@ -1,5 +1,6 @@
 #include "tasks/classify.h"
 
+#include "data/array.h"
 #include "data/cache.h"
 #include "data/fit.h"
 #include "net/plan.h"
@@ -12,6 +13,7 @@ struct classifier {
     net *net;
     dtype type;
     int batch;
+    bool arrays; /* are the inputs, not images */
     plan *plan;
     tensor logits, probabilities; /* results */
     bool *has_children;           /* for each class, in a tree */
@@ -59,6 +61,7 @@ static bool open_plan(classifier *c, error *err)
                             .width = c->net->settings.width,
                             .height = c->net->settings.height,
                             .batch = c->batch,
+                            .planar_input = c->arrays,
                             .extend = add_results,
                             .context = c};
     plan_close(c->plan);
@@ -66,7 +69,7 @@ static bool open_plan(classifier *c, error *err)
     return c->plan != NULL;
 }
 
-classifier *classifier_open(net *n, dtype type, int batch, error *err)
+classifier *classifier_open(net *n, dtype type, int batch, bool arrays, error *err)
 {
     if (!classifier_check(n, err)) return NULL;
     classifier *c = malloc(sizeof *c);
@@ -74,7 +77,7 @@ classifier *classifier_open(net *n, dtype type, int batch, error *err)
         error_set(err, "out of memory");
         return NULL;
     }
-    *c = (classifier){n, type, batch, .stage.device = n->device};
+    *c = (classifier){n, type, batch, arrays, .stage.device = n->device};
     if (open_plan(c, err)) return c;
     classifier_close(c);
     return NULL;
@@ -96,19 +99,41 @@ static bool is_finite(const classifier *c, tensor result, int count)
     return true;
 }
 
-/* A short batch is filled up with its first image. */
-const float *classifier_run(classifier *c, const image *on_device, int count, error *err)
+/* A short batch is filled up with its first image, or keeps its old arrays. */
+static bool feed(classifier *c, const image *on_device, const dataset_item *arrays, int count,
+                 error *err)
 {
     const net_settings *s = &c->net->settings;
+    void *input = plan_feed(c->plan, plan_get_ports(c->plan)->input);
+    for (int i = 0; on_device && i < c->batch; i++)
+        ((sample *)input)[i] = fit_centre(&on_device[i < count ? i : 0], s->width, s->height);
+    for (int i = 0; arrays && i < count; i++)
+        if (!array_read((float *)input + (size_t)i * array_floats(s), arrays[i].path, s, err))
+            return false;
+    return true;
+}
+
+static const float *run(classifier *c, const image *on_device, const dataset_item *arrays,
+                        int count, error *err)
+{
     do {
-        sample *samples = plan_feed(c->plan, plan_get_ports(c->plan)->input);
-        for (int i = 0; i < c->batch; i++)
-            samples[i] = fit_centre(&on_device[i < count ? i : 0], s->width, s->height);
-        if (!plan_submit(c->plan, err) || !plan_collect(c->plan, err)) return NULL;
+        if (!feed(c, on_device, arrays, count, err) || !plan_submit(c->plan, err) ||
+            !plan_collect(c->plan, err))
+            return NULL;
         if (is_finite(c, c->logits, count) && is_finite(c, c->probabilities, count))
             return plan_result(c->plan, c->probabilities);
     } while (model_widen(&c->type, c->net, "classes", err) && open_plan(c, err));
     return NULL;
+}
+
+const float *classifier_run(classifier *c, const image *on_device, int count, error *err)
+{
+    return run(c, on_device, NULL, count, err);
+}
+
+const float *classifier_run_array(classifier *c, const char *path, error *err)
+{
+    return run(c, NULL, &(dataset_item){.path = path}, 1, err);
 }
 
 const float *classifier_run_one(classifier *c, const image *im, error *err)
@@ -141,11 +166,11 @@ struct class_scorer {
     int places[];
 };
 
-static classifier *open_to_fit(net *n, dtype type, int images, error *err)
+static classifier *open_to_fit(net *n, dtype type, const dataset *set, error *err)
 {
-    int batch = model_choose_batch(n, n->settings.width, n->settings.height, images);
+    int batch = model_choose_batch(n, n->settings.width, n->settings.height, set->count);
     for (;; batch /= 2) {
-        classifier *c = classifier_open(n, type, batch, err);
+        classifier *c = classifier_open(n, type, batch, dataset_holds_arrays(set), err);
         if (c || !err->out_of_memory || batch == 1) return c;
     }
 }
@@ -159,9 +184,11 @@ class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, e
     }
     cache_request keep = {n->settings.channels, .device_share = share, .host_share = share};
     s->set = set;
-    s->classifier = open_to_fit(n, type, set->count, err);
-    s->images = s->classifier ? image_cache_open(n->device, set, &keep, err) : NULL;
-    if (s->images) return s;
+    s->classifier = open_to_fit(n, type, set, err);
+    if (s->classifier && (s->classifier->arrays
+                              ? arrays_check(set, &n->settings, err)
+                              : (s->images = image_cache_open(n->device, set, &keep, err)) != NULL))
+        return s;
     class_scorer_close(s);
     return NULL;
 }
@@ -179,8 +206,9 @@ static bool score_batch(class_scorer *s, int first, int count, error *err)
     int indices[MODEL_MOST_IMAGES], classes = classifier_classes(s->classifier->net);
     image on_device[MODEL_MOST_IMAGES];
     for (int i = 0; i < MODEL_MOST_IMAGES; i++) indices[i] = first + i;
-    if (!image_cache_fetch(s->images, on_device, indices, count, err)) return false;
-    const float *row = classifier_run(s->classifier, on_device, count, err);
+    if (s->images && !image_cache_fetch(s->images, on_device, indices, count, err)) return false;
+    const float *row = s->images ? classifier_run(s->classifier, on_device, count, err)
+                                 : run(s->classifier, NULL, &s->set->items[first], count, err);
     for (int i = first; row && i < first + count; i++, row += classes) {
         s->places[i] = 0;
         for (int c = 0; c < classes; c++)

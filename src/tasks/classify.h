@@ -10,8 +10,9 @@ int classifier_classes(const net *n);
 
 typedef struct classifier classifier;
 
-/* `n` is loaded, and must outlive the classifier. `batch` is the most images in one run. */
-classifier *classifier_open(net *n, dtype type, int batch, error *err);
+/* `n` is loaded, and must outlive the classifier. `batch` is the most images in one run. With
+ * `arrays`, it takes .npy files and no images. */
+classifier *classifier_open(net *n, dtype type, int batch, bool arrays, error *err);
 void classifier_close(classifier *c); /* takes NULL */
 
 /* Gives a row of probabilities for each image, which lasts until the next run. If the network
@@ -20,6 +21,7 @@ const float *classifier_run(classifier *c, const image *on_device, int count, er
 
 /* The same for one image in the host's memory. */
 const float *classifier_run_one(classifier *c, const image *im, error *err);
+const float *classifier_run_array(classifier *c, const char *path, error *err);
 
 /* The likeliest class after `previous`, or of all if that is -1. Of equals, the lowest comes first.
  * Returns -1 after the last. */

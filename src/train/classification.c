@@ -1,6 +1,7 @@
 #include "train/classification.h"
 
 #include "base/tally.h"
+#include "data/array.h"
 #include "data/batch.h"
 #include "data/classes.h"
 #include "tasks/classify.h"
@@ -35,6 +36,8 @@ static bool read_sets(classification_task *t, const data_file *data, bool scored
     if (!path || !classes_read(&t->training, &t->memory, path, &classes, err) ||
         !warn_of_empty_classes(t, classes.count, err))
         return false;
+    t->task.planar_input = dataset_holds_arrays(&t->training);
+    if (t->task.planar_input && !arrays_check(&t->training, &t->net->settings, err)) return false;
     if (!scored) return true;
     t->top = classes_top(data);
     if (t->top > 1 && t->top < classes.count &&
@@ -50,8 +53,9 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
     const net_settings *s = &t->net->settings;
     int side = MAX(MAX(s->min_crop, s->max_crop), 2 * MAX(largest.width, largest.height));
     cache_request keep = {s->channels, .min_width = side, .min_height = side};
-    t->source.images = train_cache_images(t->net, &t->training, keep, err);
-    if (!t->source.images) return false;
+    if (!task->planar_input &&
+        !(t->source.images = train_cache_images(t->net, &t->training, keep, err)))
+        return false;
     if (t->validation.count) {
         t->scorer = class_scorer_open(t->net, &t->validation, scoring_type, VALIDATION_SHARE, err);
         if (!t->scorer) return false;
@@ -68,6 +72,8 @@ static bool feed(train_task *task, plan *p, input_size size, int64_t step, uint6
     source.seed = seed;
     const plan_ports *ports = plan_get_ports(p);
     class_rows truth = {plan_feed(p, ports->truth), ports->truth.c, ports->truth.stride};
+    if (task->planar_input)
+        return batch_draw_arrays(plan_feed(p, ports->input), truth, &source, step, err);
     return batch_draw_classes(plan_feed(p, ports->input), truth, &source, step, size.width,
                               size.height, err);
 }

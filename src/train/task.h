@@ -38,6 +38,7 @@ struct train_task {
     const dataset *validation; /* those that are scored */
     float random;              /* for schedule_input_size() */
     int max_boxes;             /* for plan_request */
+    bool planar_input;         /* likewise */
 
     /* load() sets these, to the numbers that it could read. */
     int training_images;

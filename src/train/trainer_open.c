@@ -67,7 +67,8 @@ bool trainer_open_plans(plan_set *plans, arena *a, net *n, const train_task *tas
     plan_request request = {.training = true,
                             .batch = n->settings.batch,
                             .subdivisions = n->settings.subdivisions,
-                            .max_boxes = task->max_boxes};
+                            .max_boxes = task->max_boxes,
+                            .planar_input = task->planar_input};
     return device_precision(&request.type, n->device, precision, true, err) &&
            plan_set_open(plans, a, n, request, task->random, seed, err);
 }

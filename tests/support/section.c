@@ -40,6 +40,8 @@ static tensor build_section(graph *g, const char *text, const tensor inputs[SECT
                      .image = outputs[0],
                      .previous = outputs[0],
                      .net = cfg.sections,
+                     .depth = 1,
+                     .output_depth = &(int){1},
                      .settings = &(net_settings){0},
                      .outputs = outputs,
                      .sections = cfg.sections + 1,
