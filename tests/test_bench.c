@@ -2,6 +2,8 @@
 #include "test.h"
 
 #include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define BACKBONE                                                                                   \
     "[net]\nbatch=2\nwidth=32\nheight=32\nchannels=3\n"                                            \
@@ -57,7 +59,7 @@ DEVICE_TEST(times_the_whole_job, EVERY_DEVICE)
     }
 }
 
-TEST(times_a_network_that_takes_arrays)
+DEVICE_TEST(times_a_network_that_takes_arrays, EVERY_DEVICE)
 {
     json_t *report = bench("cfg/volume.cfg", "train");
     assert_true(lists_kind(report, "volume pool") && lists_kind(report, "volume pool grad"));

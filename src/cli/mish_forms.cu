@@ -1,25 +1,22 @@
 /* The forms of mish_forms.h on a GPU: a thread takes one float, or four in 16-byte accesses. */
 #include "cli/mish_forms.h"
 
+#include "cuda/lane_run.cuh"
+
 #include <cuda_runtime.h>
 
 enum { THREADS = 256 };
-
-template <int N>
-struct alignas(N * sizeof(float)) floats {
-    float lane[N];
-};
 
 template <float FORM(float), int N>
 static __global__ void form_kernel(mish_arrays arrays)
 {
     size_t i = (size_t)blockIdx.x * THREADS + threadIdx.x;
     if (i >= arrays.count / N) return;
-    floats<N> x = reinterpret_cast<const floats<N> *>(arrays.x)[i];
-    floats<N> gradient = reinterpret_cast<const floats<N> *>(arrays.dy)[i];
+    lane_run<float, N> x = reinterpret_cast<const lane_run<float, N> *>(arrays.x)[i];
+    lane_run<float, N> gradient = reinterpret_cast<const lane_run<float, N> *>(arrays.dy)[i];
 #pragma unroll
     for (int lane = 0; lane < N; lane++) gradient.lane[lane] *= FORM(x.lane[lane]);
-    reinterpret_cast<floats<N> *>(arrays.dx)[i] = gradient;
+    reinterpret_cast<lane_run<float, N> *>(arrays.dx)[i] = gradient;
 }
 
 bool mish_run_on_gpu(mish_arrays arrays, int form, bool vectorised, int times, error *err)

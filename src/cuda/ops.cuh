@@ -47,6 +47,9 @@ void gpu_update(gpu_queue *q, const op &o);
 void gpu_pool(gpu_queue *q, const op &o);
 void gpu_pool_tiles(gpu_queue *q, const op &o);
 
+/* Returns false, having queued nothing, unless the op is the gradient of a 3 x 3 SoftPool by 2. */
+bool gpu_pool_columns(gpu_queue *q, const op &o);
+
 /* OP_VOLUME_POOL and its gradient. Returns false, having queued nothing, unless the windows are
  * cubes of side 2 that fill the input. */
 bool gpu_pool_cubes(gpu_queue *q, const op &o);

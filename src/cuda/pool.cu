@@ -288,7 +288,7 @@ static void pool_backward(gpu_queue *q, op o)
         pool_grad_squares(q, o);
     else if (apart && is_sum(o))
         spread(q, o);
-    else
+    else if (!gpu_pool_columns(q, o))
         gpu_pool_tiles(q, o);
 }
 

@@ -1,15 +1,11 @@
 /* SoftPool over 2 x 2 x 2 cubes. A cube's two slices are neighbouring channels, so a thread loads
  * 16 bytes from each of four pixels and has whole cubes in registers. It is bound by memory. */
+#include "cuda/lane_run.cuh"
 #include "cuda/ops.cuh"
 #include "cuda/pack.cuh"
 #include "math/softpool.h"
 
 enum { THREADS = 256, CORNERS = 4 };
-
-template <class T, int N>
-struct alignas(N * sizeof(T)) run_of {
-    T lane[N];
-};
 
 struct cube_grid {
     divisor runs, width; /* in one pixel; of the pooled map */
@@ -21,8 +17,8 @@ static __global__ void __launch_bounds__(THREADS)
     cube_kernel(const __grid_constant__ op o, cube_grid grid)
 {
     constexpr int CUBES = 8 / sizeof(T);
-    using cells = run_of<T, 2 * CUBES>;
-    using results = run_of<T, CUBES>;
+    using cells = lane_run<T, 2 * CUBES>;
+    using results = lane_run<T, CUBES>;
     await_previous_kernel();
     uint32_t pooled = blockIdx.x * THREADS + threadIdx.x;
     if (pooled >= grid.threads) return;
@@ -45,17 +41,17 @@ static __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int cube = 0; cube < CUBES; cube++) {
         auto cell = [&](int i) { return (float)x[i / 2].lane[2 * cube + i % 2]; };
-        softpool_window window = {cell(0), 0.0f, 0.0f};
+        softpool_window whole = {cell(0), 0.0f, 0.0f};
 #pragma unroll
-        for (int i = 1; i < 2 * CORNERS; i++) window.max = fmaxf(window.max, cell(i));
+        for (int i = 1; i < 2 * CORNERS; i++) whole.max = fmaxf(whole.max, cell(i));
 #pragma unroll
-        for (int i = 0; i < 2 * CORNERS; i++) softpool_add(&window, cell(i));
-        if (!BACKWARD) y.lane[cube] = softpool_value(window);
+        for (int i = 0; i < 2 * CORNERS; i++) softpool_add(&whole, cell(i));
+        if (!BACKWARD) y.lane[cube] = softpool_value(whole);
 #pragma unroll
         for (int i = 0; BACKWARD && i < 2 * CORNERS; i++) {
             T &sum = dx[i / 2].lane[2 * cube + i % 2];
             sum = (float)sum +
-                  (float)y.lane[cube] * softpool_slope(window, cell(i), !o.volume.paper_gradient);
+                  (float)y.lane[cube] * softpool_slope(whole, cell(i), !o.volume.paper_gradient);
         }
     }
     if (!BACKWARD) *reinterpret_cast<results *>(tensor_at<T>(o.out, pooled, channel)) = y;

@@ -52,13 +52,10 @@ struct max_pooling {
     static __device__ float gradient(message m) { return m; }
 };
 
-/* A cell that is d below its node's maximum gets e^d (base + d * slope): softpool_slope, in a form
- * that can be moved from one maximum to another. */
+/* A message is moved from the maximum of a parent to that of its part. */
 struct soft_pooling {
     using state = softpool_window;
-    struct message {
-        float base, slope;
-    };
+    using message = softpool_pull;
     static constexpr bool NEEDS_CELLS = true;
     static constexpr uint32_t LAST_POSITION = ~0U;
 
@@ -69,14 +66,13 @@ struct soft_pooling {
     static __device__ float value(state window) { return softpool_value(window); }
     static __device__ message seed(state window, float gradient, bool exact)
     {
-        float inverse = fast_reciprocal(window.sum), share = gradient * inverse;
-        return exact ? message{share * (1.0f - window.moment * inverse), share} : message{share, 0.0f};
+        return softpool_pull_of(window, gradient, exact);
     }
     static __device__ void pull(message &to, state part, state parent, message from)
     {
-        float d = part.max - parent.max, e = fast_exp(d);
-        to.base += e == 0.0f ? 0.0f : e * (from.base + d * from.slope); /* d may be -inf */
-        to.slope += e * from.slope;
+        float d = part.max - parent.max;
+        to.base += softpool_pull_at(from, d);
+        to.slope += fast_exp(d) * from.slope;
     }
     static __device__ float gradient(message m) { return m.base; }
 };

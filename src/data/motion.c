@@ -155,4 +155,4 @@ static bool write_pair(generated_item item, uint64_t key)
     return written;
 }
 
-const generator motion_generator = {400, 50, {"a.jpg", "b.jpg", ".flo"}, write_pair};
+const generator motion_generator = {400, 50, {"a.jpg", "b.jpg", ".flo"}, .write = write_pair};

@@ -47,4 +47,4 @@ static bool write_scene(generated_item item, uint64_t key)
     return written;
 }
 
-const generator shapes_generator = {2000, 200, {".jpg"}, write_scene};
+const generator shapes_generator = {2000, 200, {".jpg"}, .write = write_scene};

@@ -31,10 +31,28 @@ MATH_FN float softpool_value(softpool_window w)
     return w.max + w.moment * fast_reciprocal(w.sum);
 }
 
-/* The share of the output's gradient that goes to the cell x. The paper's rule treats the weights
- * as constants; the exact one is the derivative. */
+/* What a window's gradient sends to a cell that is d from the maximum: e^d (base + d * slope). The
+ * paper's rule treats the weights as constants; the exact one is the derivative. */
+typedef struct {
+    float base, slope;
+} softpool_pull;
+
+MATH_FN softpool_pull softpool_pull_of(softpool_window w, float gradient, bool exact)
+{
+    float inverse = fast_reciprocal(w.sum), share = gradient * inverse;
+    softpool_pull pull = {exact ? share * (1.0f - w.moment * inverse) : share,
+                          exact ? share : 0.0f};
+    return pull;
+}
+
+MATH_FN float softpool_pull_at(softpool_pull pull, float d)
+{
+    float e = fast_exp(d);
+    return e == 0.0f ? 0.0f : e * (pull.base + d * pull.slope); /* d may be -inf */
+}
+
+/* The share of the output's gradient that goes to the cell x. */
 MATH_FN float softpool_slope(softpool_window w, float x, bool exact)
 {
-    float d = x - w.max, inverse = fast_reciprocal(w.sum), weight = fast_exp(d) * inverse;
-    return exact && weight != 0.0f ? weight * (1.0f + d - w.moment * inverse) : weight;
+    return softpool_pull_at(softpool_pull_of(w, 1.0f, exact), x - w.max);
 }

@@ -28,7 +28,7 @@ MATH_FN softpool_window volume_window(const op *o, volume_place at)
     interval zs = cells_of_window(s->z, at.z, s->depth);
     interval ys = cells_of_window(s->window.y, at.y, o->in.h),
              xs = cells_of_window(s->window.x, at.x, o->in.w);
-    softpool_window window = {-FLT_MAX, 0.0f, 0.0f};
+    softpool_window whole = {-FLT_MAX, 0.0f, 0.0f};
     for (int pass = 0; pass < 2; pass++)
         for (int y = ys.first; y < ys.end; y++)
             for (int x = xs.first; x < xs.end; x++)
@@ -36,11 +36,11 @@ MATH_FN softpool_window volume_window(const op *o, volume_place at)
                     float cell = element_load(&o->in, (at.image * o->in.h + y) * o->in.w + x,
                                               at.channel * s->depth + z);
                     if (pass == 0)
-                        window.max = cell > window.max ? cell : window.max;
+                        whole.max = cell > whole.max ? cell : whole.max;
                     else
-                        softpool_add(&window, cell);
+                        softpool_add(&whole, cell);
                 }
-    return window;
+    return whole;
 }
 
 MATH_FN work_shape work_by_windows(const op *o)
@@ -56,12 +56,12 @@ MATH_FN void volume_pool_item(const op *o, work_item item)
     float_pack values = float_pack_of(0.0f), states[3] = {values, values, values};
     for (int i = 0; i < PACK; i++) {
         if (first + i >= o->out.c) continue;
-        softpool_window window = volume_window(
+        softpool_window whole = volume_window(
             o, volume_locate(o->out.h, width, o->volume.out_depth, item.row, first + i));
-        values.lane[i] = softpool_value(window);
-        states[0].lane[i] = window.max;
-        states[1].lane[i] = window.sum;
-        states[2].lane[i] = window.moment;
+        values.lane[i] = softpool_value(whole);
+        states[0].lane[i] = whole.max;
+        states[1].lane[i] = whole.sum;
+        states[2].lane[i] = whole.moment;
     }
     if (!o->volume.keeps_states)
         work_finish_pack(o, item, values);
@@ -74,16 +74,16 @@ MATH_FN float volume_share(const op *o, volume_place at, float cell)
 {
     size_t pixel = (at.image * o->grad.h + at.y) * o->grad.w + at.x;
     int channel = at.channel * o->volume.out_depth + at.z;
-    softpool_window window;
+    softpool_window whole;
     if (tensor_exists(o->other)) {
-        window.max = element_load(&o->other, 3 * pixel, channel);
-        window.sum = element_load(&o->other, 3 * pixel + 1, channel);
-        window.moment = element_load(&o->other, 3 * pixel + 2, channel);
+        whole.max = element_load(&o->other, 3 * pixel, channel);
+        whole.sum = element_load(&o->other, 3 * pixel + 1, channel);
+        whole.moment = element_load(&o->other, 3 * pixel + 2, channel);
     } else {
-        window = volume_window(o, at);
+        whole = volume_window(o, at);
     }
     return element_load(&o->grad, pixel, channel) *
-           softpool_slope(window, cell, !o->volume.paper_gradient);
+           softpool_slope(whole, cell, !o->volume.paper_gradient);
 }
 
 MATH_FN void volume_pool_grad_item(const op *o, work_item item)

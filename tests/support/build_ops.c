@@ -186,6 +186,21 @@ void build_pool(trial *t, int number)
     trial_sum_output(t, backward ? in : out);
 }
 
+/* SoftPool of size 3 by 2, on maps that take several blocks each way. */
+void build_soft_overlap(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor in = trial_dense(t->type, 2, trial_between(t, 1, 3 + 6 * number),
+                            trial_between(t, 1, 3 + 6 * number), TRIAL_PICK(t, 3, 24, 72)),
+           out = in;
+    o->pool = (pool_settings){.kind = POOL_SOFT, .scale = 1, .paper_gradient = trial_chance(t, 3)};
+    out.h = pool_axis(&o->pool.window.y, 3, 2, trial_between(t, 0, 4), in.h);
+    out.w = pool_axis(&o->pool.window.x, 3, 2, trial_between(t, 0, 4), in.w);
+    add_input(t, &o->in, in, 4);
+    add_input(t, &o->grad, out, 1);
+    trial_sum_output(t, in);
+}
+
 static int random_pool_axis(trial *t, window_axis *axis, int inputs)
 {
     int size = trial_between(t, 1, 3);
