@@ -112,7 +112,7 @@ tensor net_build_update(graph *g, const net *n, int batch)
         .state = g->state,
         .update = {(float)batch, s->momentum, s->B1, s->B2, s->eps, s->ema_alpha > 0},
     };
-    if (g->type != DTYPE_F32) {
+    if (g->type != DTYPE_F32 && n->params.count > 0) {
         update.weights = whole_home(g, n, HOME_VALUES_16, g->type, 1);
         graph_append(g, &g->setup, (op){OP_CONVERT, .out = update.weights, .in = update.out});
     }

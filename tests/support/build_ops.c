@@ -412,7 +412,8 @@ void build_update(trial *t, int number)
     int count = add_update_runs(t, 1 + number, adam);
     o->update = (optimizer){(float)trial_between(t, 1, 64), 0.9f, 0.9f, 0.999f, 1e-6f, false};
     step_state *state = trial_records(t, &o->state, 1, sizeof *state);
-    *state = (step_state){.rate = 0.05f, .beta1_correction = 3.7f, .beta2_correction = 333};
+    *state =
+        (step_state){.step = 3, .rate = 0.05f, .beta1_correction = 3.7f, .beta2_correction = 333};
 
     tensor shape = rows_of(count / PACK, PACK);
     trial_input(t, &o->out, shape, -1, 1);
