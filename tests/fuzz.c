@@ -172,7 +172,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    FILE *file = fopen(INPUT, "wb"); /* file_write() would wait for the disk */
+    remove(INPUT); /* writing over it would wait for the disk, as would file_write() */
+    FILE *file = fopen(INPUT, "wb");
     bool written = file && fwrite(bytes, 1, size, file) == size;
     require((file && fclose(file) == 0 && written) || error_set(&failure, "cannot write " INPUT));
     arena a = {0};

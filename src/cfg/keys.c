@@ -162,10 +162,16 @@ bool cfg_parse(void *values, arena *a, const cfg_section *section, const cfg_key
     return true;
 }
 
+static const cfg_key *find_key(const char *word, const cfg_key *keys)
+{
+    for (const cfg_key *key = keys; key && key->name; key++)
+        if (strcmp(word, key->name) == 0) return key;
+    return NULL;
+}
+
 static const char *nearest_key(const char *nearest, const char *word, const cfg_key *keys)
 {
     for (const cfg_key *key = keys; key && key->name; key++) {
-        if (strcmp(word, key->name) == 0) return key->name;
         if (!nearest || text_distance(word, key->name) < text_distance(word, nearest))
             nearest = key->name;
     }
@@ -177,9 +183,10 @@ bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_k
 {
     for (int i = 0; i < section->count; i++) {
         const cfg_entry *entry = &section->entries[i];
+        bool known = find_key(entry->key, keys) || find_key(entry->key, more_keys);
         const char *nearest =
-            nearest_key(nearest_key(NULL, entry->key, keys), entry->key, more_keys);
-        if (nearest && strcmp(nearest, entry->key) == 0) {
+            known ? NULL : nearest_key(nearest_key(NULL, entry->key, keys), entry->key, more_keys);
+        if (known) {
             const cfg_entry *first = cfg_find(section, entry->key);
             if (strcmp(first->value, entry->value) != 0)
                 error_warn(err, "%s:%d: %s=%s is ignored, as line %d has %s=%s", section->path,
@@ -200,9 +207,8 @@ bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_k
 
 static bool check_value(const cfg_section *alone, const cfg_key *keys, error *err)
 {
-    const cfg_key *key = keys;
-    while (key && key->name && strcmp(key->name, alone->entries->key) != 0) key++;
-    if (!key || !key->name) return true;
+    const cfg_key *key = find_key(alone->entries->key, keys);
+    if (!key) return true;
     arena scratch = {0};
     cfg_words field; /* no type is larger */
     bool read = read_value(&field, &(reading){&scratch, alone, key, alone->entries->value, err});

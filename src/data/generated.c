@@ -32,7 +32,8 @@ bool generated_create(dataset *set, arena *a, int count, int width, int height, 
     set->items = ARENA_NEW(a, dataset_item, count, err);
     for (int i = 0; set->items && i < count; i++) {
         dataset_item *item = &set->items[i];
-        *item = (dataset_item){.path = set->path, .line = i + 1, .contents = {NULL, width, height}};
+        *item = (dataset_item){
+            .path = set->path, .line = i + 1, .contents = {.width = width, .height = height}};
         item->contents.pixels = ARENA_NEW(a, uint8_t, image_bytes(&item->contents), err);
         if (!item->contents.pixels) return false;
     }

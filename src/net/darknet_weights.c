@@ -62,9 +62,11 @@ static bool skips_arrays(const net *n)
 static int64_t floats_per_class(const net *n, const stored_array *array)
 {
     const param *p = array->param;
-    for (const graph_head *h = n->heads; h < n->heads + n->head_count; h++)
+    for (int i = 0; i < n->head_count; i++) {
+        const graph_head *h = &n->heads[i];
         if (h->layer == p->layer + 1 && h->outputs.kind == OP_YOLO && h->outputs.in.c == p->shape.c)
             return (int64_t)array->count / p->shape.c * h->outputs.yolo.anchors;
+    }
     return 0;
 }
 

@@ -205,8 +205,10 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
 size_t net_packed_floats(const net *n)
 {
     size_t floats = 0;
-    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++)
+    for (int i = 0; i < n->params.count; i++) {
+        const param *p = &n->params.items[i];
         floats += (p->kind == PARAM_NORM ? NORM_AGE : tensor_pixels(p->shape)) * (size_t)p->shape.c;
+    }
     return floats;
 }
 
@@ -226,9 +228,11 @@ bool net_pack(float *packed, float *values, const net *n, pack_direction directi
 
 int net_first_layer_not_finite(const net *n, const float *values)
 {
-    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++)
+    for (int i = 0; i < n->params.count; i++) {
+        const param *p = &n->params.items[i];
         if (!all_finite(values + p->offset, tensor_pixels(p->shape) * (size_t)p->shape.stride))
             return p->layer;
+    }
     return -1;
 }
 

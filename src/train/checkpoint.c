@@ -59,7 +59,8 @@ static size_t state_bytes(const net *n)
 static bool move_body(float *body, const snapshot *s, const net *n, pack_direction direction,
                       error *err)
 {
-    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++) {
+    for (int i = 0; i < n->params.count; i++) {
+        const param *p = &n->params.items[i];
         if (p->kind != PARAM_NORM) continue;
         float *ages = s->values + p->offset + (size_t)NORM_AGE * (size_t)p->shape.stride;
         if (direction == NET_PACK) *body = ages[0];
