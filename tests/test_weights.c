@@ -182,3 +182,34 @@ DEVICE_TEST(a_diverged_network_does_not_replace_a_good_file, CPU_ONLY)
     assert_contains(test_error()->message, "layer 0");
     assert_string_equal(test_read(path, NULL), "good");
 }
+
+static const char *write_two_heads(const char *name, int classes)
+{
+    const char *branch = test_format("[convolutional]\nbatch_normalize=1\nfilters=5\nsize=1\n"
+                                     "[convolutional]\nfilters=%d\nsize=1\n"
+                                     "[yolo]\nclasses=%d\nnum=2\n",
+                                     2 * (classes + 5), classes);
+    return test_write(name, test_format("[net]\nwidth=4\nheight=4\nchannels=3\n%s"
+                                        "[route]\nlayers=0\n%s",
+                                        branch, branch));
+}
+
+DEVICE_TEST(weights_for_other_classes_give_all_but_the_heads, CPU_ONLY)
+{
+    /* In floats: each branch's first convolution, and what a filter of its second has. */
+    enum { FIRST = 4 * 5 + 3 * 5, SECOND = 4 * 5 + 5 * 5, FILTER = 1 + 5, SAVED_CLASSES = 3 };
+    net *saved = network_load(test_device(), write_two_heads("a.cfg", SAVED_CLASSES), NULL);
+    assert_ok(net_save(saved, test_path("a.weights"), test_error()));
+    const float *before = network_weights(saved).values;
+    for (size_t classes = 1; classes <= 5; classes += 4) {
+        net *n = network_open(write_two_heads("b.cfg", (int)classes));
+        assert_ok(net_load(n, test_device(), test_path("a.weights"), WEIGHTS_MAY_BE_RETARGETED, 0,
+                           test_error()));
+        const float *after = network_weights(n).values;
+        assert_memory_equal(after, before, FIRST * sizeof(float));
+        assert_near(after[FIRST], 0, 0); /* a fresh bias */
+        assert_memory_equal(after + FIRST + 2 * (classes + 5) * FILTER,
+                            before + FIRST + (size_t)2 * (SAVED_CLASSES + 5) * FILTER,
+                            SECOND * sizeof(float));
+    }
+}
