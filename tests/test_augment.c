@@ -17,7 +17,7 @@ typedef float painter(int index, int x, int y, int channel);
 static dataset *paint_set(painter *paint, int width, int height)
 {
     dataset *set = test_alloc(1, sizeof *set);
-    *set = (dataset){"painted", test_alloc(IMAGES, sizeof *set->items), IMAGES, IMAGES};
+    *set = (dataset){"painted", test_alloc(IMAGES, sizeof *set->items), IMAGES, .listed = IMAGES};
     for (int i = 0; i < IMAGES; i++) {
         image im = {test_alloc((size_t)width * height, IMAGE_PIXEL_BYTES), width, .height = height};
         for (int at = 0; at < width * height * 3; at++) {

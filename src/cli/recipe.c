@@ -77,12 +77,19 @@ static void set_classes(draft *d, int classes)
     set(d, "classes", classes);
 }
 
-/* The network's own steps, or more if it takes more to see each image `epochs` times. */
+/* The network's own steps, or more if it takes more to see each image `epochs` times. Its decay is
+ * what a short run on a small set needs, and would hold a longer one back. */
 static void set_steps(draft *d, const survey *s, int epochs)
 {
     enum { ROUND = 500 };
-    int64_t steps = (int64_t)epochs * s->training.count / get(d, "batch");
-    set(d, "max_batches", (double)MAX(get(d, "max_batches"), ROUND_UP(steps, ROUND)));
+    int64_t own = get(d, "max_batches"),
+            needed = (int64_t)epochs * s->training.count / get(d, "batch");
+    const char *decay = find_value(d->text, "decay");
+    if (needed <= own || !decay) return;
+    double weaker = strtod(decay, NULL) * sqrt((double)own / (double)needed);
+    set_text(d, "decay", arena_format(d->memory, d->err, "%.2g", weaker));
+    int64_t steps = ROUND_UP(needed, ROUND);
+    set(d, "max_batches", (double)steps);
 }
 
 /* The input has the images' proportions and the network's own area. It is up to twice as wide if
