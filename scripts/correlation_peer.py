@@ -29,8 +29,8 @@ def sampling_grids(n: int, h: int, w: int) -> list[Tensor]:
 
 
 def pyramid_of(first: Tensor, second: Tensor) -> list[Tensor]:
-    h, w = second.shape[2:]
-    scores = (first / CHANNELS**0.5).flatten(2).transpose(1, 2) @ second.flatten(2)
+    channels, h, w = second.shape[1:]
+    scores = (first / channels**0.5).flatten(2).transpose(1, 2) @ second.flatten(2)
     levels = [scores.view(-1, 1, h, w)]
     while len(levels) < LEVELS:
         levels.append(F.avg_pool2d(levels[-1], 2))

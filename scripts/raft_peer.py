@@ -51,7 +51,14 @@ class Raft:
 
     def encode(self, name: str, x: Tensor, norm: Callable[[Tensor], Tensor]) -> Tensor:
         x = norm(self.conv(f"{name}.conv1", x, 2)).relu()
-        for layer, stride in [("1.0", 1), ("1.1", 1), ("2.0", 2), ("2.1", 1), ("3.0", 2), ("3.1", 1)]:
+        for layer, stride in [
+            ("1.0", 1),
+            ("1.1", 1),
+            ("2.0", 2),
+            ("2.1", 1),
+            ("3.0", 2),
+            ("3.1", 1),
+        ]:
             block = f"{name}.layer{layer}"
             y = norm(self.conv(f"{block}.conv1", x)).relu()
             y = norm(self.conv(f"{block}.conv2", y, stride)).relu()

@@ -192,6 +192,33 @@ DEVICE_TEST(a_connected_layer_refuses_its_input_on_its_side, CPU_ONLY)
     assert_contains(test_error()->message, "cannot take 4x6");
 }
 
+DEVICE_TEST(sibling_convolutions_become_one, EVERY_TYPE)
+{
+#define GATE(keys) "[route]\nlayers=0\n[convolutional]\nsize=3\npad=1\n" keys "\n"
+    static const char cfg[] =
+        "[net]\nwidth=9\nheight=7\nchannels=3\nbatch=2\n[convolutional]\nfilters=11\n"
+        "[repeat]\ntimes=2\n" GATE("name=a\nfilters=8") GATE("name=b\nfilters=16")
+            GATE("name=c\nfilters=8\nactivation=tanh")
+                GATE("name=d\nfilters=8\nactivation=relu\nshare_index=a") "[shortcut]\nfrom=a,b,"
+                                                                          "c\n[end]\noutputs=all";
+#undef GATE
+    net *n = network_load(test_device(), test_write("n.cfg", cfg), NULL);
+    floats outputs[2];
+    for (int unfused = 0; unfused < 2; unfused++) {
+        plan_request request = network_request(n, test_type(), false);
+        request.unfused = unfused;
+        request.taps = &(int){n->layer_count - 1};
+        request.tap_count = 1;
+        plan *p = network_plan(n, &request);
+        assert_int_equal(count_ops(p, OP_CONV), unfused ? 9 : 7);
+        network_feed_randomly(p, &request);
+        network_run(p);
+        outputs[unfused] = network_tap(p, 0, request.batch);
+    }
+    assert_near(floats_largest_difference(outputs[0], outputs[1]), 0,
+                floats_largest(outputs[1]) * (test_type() == DTYPE_F32 ? 1e-6 : 1.0 / 32));
+}
+
 static void close_device(void *resource)
 {
     device *d = resource;

@@ -8,7 +8,8 @@ static tensor weights_in_type(graph *g, tensor kernel)
         return graph_twin(g, kernel, HOME_VALUES_16, g->type);
     for (int i = 0; i < g->setup.count; i++) { /* layers may share a kernel */
         const op *o = &g->setup.items[i];
-        if (o->kind == OP_CONVERT && o->in.id == kernel.id && !tensor_exists(o->stats))
+        if (o->kind == OP_CONVERT && o->in.id == kernel.id && !tensor_exists(o->stats) &&
+            !graph_site(g, o->out)->parent)
             return o->out;
     }
     tensor copy = graph_tensor(g, HOME_PLAN, g->type, kernel.n, kernel.h, kernel.w, kernel.c);

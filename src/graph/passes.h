@@ -14,6 +14,9 @@ void graph_fuse(graph *g);
  */
 void graph_fuse_pools(graph *g, device *d);
 
+/* Joins convolutions that read one tensor alike, in inference. */
+void graph_fuse_siblings(graph *g);
+
 /* Appends the backward pass, which adds to the parameters' gradients. */
 void graph_differentiate(graph *g);
 

@@ -28,8 +28,8 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
                             "  fix: give all three the same filters",
                             k->from.items[i], ends[i].c, gate.c);
     }
-    tensor kept = graph_multiply(g, ends[0], graph_affine(g, gate, -1, 1));
-    *out = graph_sum(g, graph_multiply(g, ends[1], gate), kept);
+    tensor gap = graph_sum(g, graph_affine(g, ends[0], -1, 0), ends[1]);
+    *out = graph_sum(g, graph_multiply(g, gap, gate), ends[0]);
     return true;
 }
 

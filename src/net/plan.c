@@ -116,6 +116,8 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
         graph_differentiate(g);
         if (saves_passes) graph_fuse_norm_sums(g);
         p->update_report = net_build_update(g, p->net, r->batch);
+    } else if (!r->unfused) {
+        graph_fuse_siblings(g);
     }
     graph_adapt(g, p->net->device);
     graph_allocate(g, p->net->device, p->passes, p->bytes);
