@@ -65,7 +65,7 @@ static void check_crop(int iterations, const stored_tensor *stored, int count)
     for (int i = 0; i < count; i++) {
         floats expected = npy_read(real(test_format("crop/%s.npy", stored[i].file))).data;
         double difference = floats_largest_difference(network_tap(p, i, 1), expected);
-        if (test_get_options()->verbose) print_message("%s: %g\n", stored[i].file, difference);
+
         if (!(difference <= 1e-4)) test_fail("%s is off by %g", stored[i].file, difference);
     }
 }
