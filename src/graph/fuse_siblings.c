@@ -8,7 +8,7 @@
 static bool can_join(const graph *g, const op *o)
 {
     return o->kind == OP_CONV && o->conv.groups == 1 && o->out.c % PACK == 0 &&
-           tensor_exists(o->bias) && !tensor_exists(o->addend) &&
+           tensor_exists(o->bias) && !tensor_exists(o->addend) && !tensor_exists(o->pooled) &&
            graph_site(g, o->weights)->home == HOME_VALUES && !graph_site(g, o->out)->parent;
 }
 
