@@ -25,9 +25,9 @@ enum {
 struct score_job {
     tiling queries;
     divisor sets, levels;
-    divisor pieces, outputs; /* along a side: of a window, and of a piece */
-    int cells;               /* along a side of a piece */
-    int pitch;               /* between the scores of two queries */
+    divisor pieces, cells; /* along a side: of a window, and of a piece */
+    int outputs;           /* along a side of a piece */
+    int pitch;             /* between the scores of two queries */
     int stages;
     int parts;      /* blocks for each tile */
     float2 *slopes; /* [pixel][part], for the coordinates' gradient */
@@ -68,16 +68,25 @@ __device__ __forceinline__ int cell_of(int pair, int second)
     return first_cell_of_warp() + 8 * pair + threadIdx.x % 4 * 2 + second;
 }
 
-/* A stage has a swizzled row for each query, then one for each cell. */
+/* A stage has a swizzled row for each query, then one for each cell. These are the offsets of the
+ * lane's first matrix rows. */
+struct matrix_rows {
+    uint32_t queries, cells;
+
+    __device__ matrix_rows()
+    {
+        const unsigned lane = threadIdx.x % WARP,
+                       cell = first_cell_of_warp() + lane % 8 + lane / 16 * 8;
+        queries = kept(swizzled<SLAB_UNITS>(chunk_sums::first_row() + lane % 16, lane / 16));
+        cells = kept(swizzled<SLAB_UNITS>(QUERIES + cell, lane / 8 % 2));
+    }
+};
+
 template <class T>
 __device__ __forceinline__ void multiply_on_tensor_cores(chunk_sums &sums, uint32_t stage,
-                                                         int units)
+                                                         matrix_rows rows, int units)
 {
-    const unsigned lane = threadIdx.x % WARP;
-    const uint32_t queries = stage + swizzled<SLAB_UNITS>(sums.first_row() + lane % 16, lane / 16);
-    const uint32_t cells =
-        stage + swizzled<SLAB_UNITS>(QUERIES + first_cell_of_warp() + lane % 8 + lane / 16 * 8,
-                                     lane / 8 % 2);
+    const uint32_t queries = stage + rows.queries, cells = stage + rows.cells;
 #pragma unroll
     for (int unit = 0; unit < SLAB_UNITS; unit += 2) {
         if (unit == SLAB_UNITS / 2 && units <= unit) break;
@@ -141,56 +150,52 @@ __device__ __forceinline__ void keep_scores(const score_block &b, chunk_sums &su
     }
 }
 
-/* Copies a box's chunks into stages, slab after slab. A thread has one unit of every 32nd row. The
- * rows that do not exist get pixel 0, and their scores are not kept. */
+/* Copies a box's chunks into stages, slab after slab. A thread has one unit of every 32nd row. */
 template <class T>
 struct slab_reader {
     enum { SLAB = SLAB_UNITS * UNIT<T>, ROWS_AT_ONCE = THREADS / SLAB_UNITS };
-    const T *queries[QUERIES / ROWS_AT_ONCE], *cells[CHUNK / ROWS_AT_ONCE];
-    int channels, lanes;
+    int queries[QUERIES / ROWS_AT_ONCE], cells[CHUNK / ROWS_AT_ONCE]; /* pixels, or -1 */
+    uint32_t place;                                                   /* in a stage */
+    int own_channel;                                                  /* in a slab */
     int first_cell = 0, channel = 0;
     int query_copies; /* that are still needed; few slabs stay in their stages */
 
     __device__ slab_reader(const score_block &b, int stages)
+        : place(kept(swizzled<SLAB_UNITS>(row(0), threadIdx.x % SLAB_UNITS))),
+          own_channel(kept(threadIdx.x % SLAB_UNITS * UNIT<T>)),
+          query_copies(b.first.c <= stages * SLAB ? stages : INT_MAX)
     {
-        const channel_run<T> first(b.first, threadIdx.x % SLAB_UNITS * UNIT<T>);
 #pragma unroll
-        for (int k = 0; k < COUNT_OF(queries); k++)
-            queries[k] = first.at(max(b.tile.pixel(row(k)), 0));
-        channels = b.first.c;
-        lanes = first.lanes;
-        query_copies = channels <= stages * SLAB ? stages : INT_MAX;
+        for (int k = 0; k < COUNT_OF(queries); k++) queries[k] = kept(b.tile.pixel(row(k)));
     }
     static __device__ int row(int k)
     {
         return k * ROWS_AT_ONCE + threadIdx.x / SLAB_UNITS;
     }
-    __device__ void start_chunk(const score_block &b, const cell_list &list)
+    template <int COUNT>
+    __device__ void copy_rows(uint32_t to, const tensor &map, const int (&pixels)[COUNT]) const
     {
-        const channel_run<T> second(b.second, threadIdx.x % SLAB_UNITS * UNIT<T>);
+        const channel_run<T> from(map, channel + own_channel);
 #pragma unroll
-        for (int k = 0; k < COUNT_OF(cells); k++) {
-            const int2 cell = list[first_cell + row(k)];
-            cells[k] = second.at(max(b.cells.pixel(cell.x, cell.y), 0));
-        }
+        for (int k = 0; k < COUNT; k++)
+            copy_unit(to + k * ROWS_AT_ONCE * ROW_BYTES, from.at(max(pixels[k], 0)),
+                      pixels[k] >= 0 && from.lanes > 0);
     }
     __device__ void read_next(uint32_t stage, const score_block &b, const cell_list &list)
     {
         if (first_cell >= list.count) return;
-        if (channel == 0) start_chunk(b, list);
-        const uint32_t to = stage + swizzled<SLAB_UNITS>(row(0), threadIdx.x % SLAB_UNITS);
-        const bool exists = channel < lanes;
+        if (channel == 0) {
 #pragma unroll
-        for (int k = 0; k < COUNT_OF(queries); k++)
-            if (query_copies > 0)
-                copy_unit(to + k * ROWS_AT_ONCE * ROW_BYTES, queries[k] + channel, exists);
-#pragma unroll
-        for (int k = 0; k < COUNT_OF(cells); k++)
-            copy_unit(to + (QUERIES + k * ROWS_AT_ONCE) * ROW_BYTES, cells[k] + channel,
-                      exists && first_cell + row(k) < list.count);
+            for (int k = 0; k < COUNT_OF(cells); k++) {
+                const int2 cell = list[first_cell + row(k)];
+                cells[k] = b.cells.pixel(cell.x, cell.y);
+            }
+        }
+        if (query_copies > 0) copy_rows(stage + place, b.first, queries);
+        copy_rows(stage + place + QUERIES * ROW_BYTES, b.second, cells);
         query_copies--;
         channel += SLAB;
-        if (channel < channels) return;
+        if (channel < b.first.c) return;
         channel = 0;
         first_cell += CHUNK;
     }
@@ -202,6 +207,7 @@ __device__ __forceinline__ void score_box(const score_block &b, const cell_list 
 {
     const int units = tensor_lanes(b.first) / UNIT<T>;
     const uint32_t both = 2 * stage + (stages - 1) * STAGE_BYTES;
+    const matrix_rows rows;
     slab_reader<T> reader(b, stages);
     reader.read_next(stage, b, cells);
     for (int first_cell = 0; first_cell < cells.count; first_cell += CHUNK) {
@@ -212,7 +218,7 @@ __device__ __forceinline__ void score_box(const score_block &b, const cell_list 
             await_units();
             if (TENSOR_CORES || stages > 1) reader.read_next(both - stage, b, cells);
             if constexpr (TENSOR_CORES && HAS_MMA) {
-                if (has_cells) multiply_on_tensor_cores<T>(sums, stage, left);
+                if (has_cells) multiply_on_tensor_cores<T>(sums, stage, rows, left);
             } else {
                 if (has_cells) multiply_plainly<T>(sums, stage, left);
                 if (stages > 1) continue;
@@ -277,20 +283,23 @@ __device__ __forceinline__ void for_each_output(const correlation_settings &s, c
                                                 window_choice choice, Body body)
 {
 #pragma unroll 1
-    for (unsigned k = threadIdx.x % WARP; k < job.outputs.value * job.outputs.value; k += WARP) {
-        unsigned slow = k, fast = job.outputs.split(slow);
+    for (unsigned place = threadIdx.x % WARP; place < job.outputs * job.cells.value;
+         place += WARP) {
+        unsigned slow = place, fast = job.cells.split(slow);
         const int i = choice.offset.x + (s.lookup ? slow : fast);
         const int j = choice.offset.y + (s.lookup ? fast : slow);
-        if (max(i, j) < correlation_side(&s))
-            body(slow * job.cells + fast, correlation_first_channel(&s, choice.set, choice.level) +
-                                              correlation_channel(&s, i, j));
+        if ((int)fast < job.outputs && max(i, j) < correlation_side(&s))
+            body(place, correlation_first_channel(&s, choice.set, choice.level) +
+                            correlation_channel(&s, i, j));
     }
 }
 
 __device__ __forceinline__ correlation_corners scores_around(score_table t, int query, int place)
 {
-    const float *at = t.of(query) + place;
-    return {at[0], at[t.side], at[1], at[t.side + 1]};
+    const uint32_t at = shared_address(t.scores + place) + query * 4 * t.pitch,
+                   next = at + 4 * t.side;
+    return {shared_at<float>(at), shared_at<float>(next), shared_at<float>(at + 4),
+            shared_at<float>(next + 4)};
 }
 
 template <class T>
@@ -299,23 +308,23 @@ __device__ __forceinline__ void store_outputs(const op &o, const score_job &job,
 {
     const correlation_settings &s = o.correlation;
     const query_row row(b.tile);
+    correlation_corners shares[TILE];
+#pragma unroll
+    for (int k = 0; k < TILE; k++)
+        shares[k] = correlation_shares(b.windows[row.first + k], s.scale);
     for_each_output(s, job, choice, [&](int place, int channel) {
         float values[TILE];
         if (s.lookup) {
 #pragma unroll
             for (int k = 0; k < TILE; k++)
                 values[k] =
-                    s.scale * correlation_blend(b.windows[row.first + k],
-                                                scores_around(b.table, row.first + k, place));
+                    correlation_blend(shares[k], scores_around(b.table, row.first + k, place));
         } else {
 #pragma unroll
             for (int k = 0; k < TILE; k++) values[k] = s.scale * b.table.of(row.first + k)[place];
         }
         replace_by_values(o.activation, values);
-        const channel_run<T> out(o.out, channel);
-#pragma unroll
-        for (int k = 0; k < TILE; k++)
-            if (k < row.count) *out.at(row.pixel_of(k)) = T(values[k]);
+        row.store(channel_run<T>(o.out, channel), values);
     });
 }
 
@@ -367,16 +376,17 @@ __global__ void __launch_bounds__(THREADS, TENSOR_CORES ? 3 : 2)
     const int piece_x = job.pieces.split(index), piece_y = job.pieces.split(index);
     const int tile = job.queries.tiles.split(index);
     const int set = job.sets.split(index), level = job.levels.split(index);
-    const int outputs = job.outputs.value, pieces = job.pieces.value;
-    const window_choice choice = {set, level, job.cells, {piece_x * outputs, piece_y * outputs}};
+    const int outputs = job.outputs, pieces = job.pieces.value;
+    const int side = job.cells.value;
+    const window_choice choice = {set, level, side, {piece_x * outputs, piece_y * outputs}};
     auto *windows = reinterpret_cast<placed_window *>(stages + job.stages * STAGE_BYTES);
     const score_block b = {o.in,
                            o.pyramid[level],
                            {job.queries.plane_of(o.in, index), job.queries.corner_of(tile)},
                            job.queries.plane_of(o.pyramid[level], index),
                            windows,
-                           {reinterpret_cast<float *>(windows + QUERIES), job.pitch, job.cells,
-                            lookup ? job.cells : 1, lookup ? 1 : job.cells}};
+                           {reinterpret_cast<float *>(windows + QUERIES), job.pitch, side,
+                            lookup ? side : 1, lookup ? 1 : side}};
     __shared__ cell_box box;
 #pragma unroll 1
     for (int i = threadIdx.x; i < QUERIES / 4 * job.pitch; i += THREADS)
@@ -385,7 +395,7 @@ __global__ void __launch_bounds__(THREADS, TENSOR_CORES ? 3 : 2)
     await_previous_kernel();
     if (threadIdx.x < WARP) place_windows<T>(windows, &box, o, b.tile, b.cells, choice);
     __syncthreads();
-    if (is_scattered<TENSOR_CORES>(box, job.cells))
+    if (is_scattered<TENSOR_CORES>(box, side))
         score_scattered<T>(b);
     else
         score_box<T, TENSOR_CORES>(b, cell_list(box), shared_address(stages), job.stages);
@@ -423,8 +433,8 @@ void gpu_correlate(gpu_queue *q, const op &o)
     const int sets = op_coordinate_sets(&o);
     const int pieces = DIVIDE_UP(correlation_side(&s), PIECE_CELLS - s.lookup);
     const int outputs = DIVIDE_UP(correlation_side(&s), pieces), cells = outputs + s.lookup;
-    score_job job = {tiling(o.in, s.step), divisor(sets),    divisor(s.levels),
-                     divisor(pieces),      divisor(outputs), cells};
+    score_job job = {tiling(o.in, s.step), divisor(sets),  divisor(s.levels),
+                     divisor(pieces),      divisor(cells), outputs};
     job.pitch = cells * cells | 1;
     job.stages = is_from_ampere_on(q->card) ? 2 : 1;
     job.parts = sets * s.levels * pieces * pieces;

@@ -80,22 +80,6 @@ struct query_tile {
     }
 };
 
-/* The warp's own row of a tile. */
-struct query_row {
-    int first, count; /* queries */
-    int pixel, across;
-
-    __device__ explicit query_row(query_tile tile)
-        : first(threadIdx.x / WARP * TILE), pixel(tile.pixel(first)), across(tile.map.across)
-    {
-        count = pixel < 0 ? 0 : tile.map.w - tile.corner.x;
-    }
-    __device__ int pixel_of(int k) const
-    {
-        return pixel + k * across;
-    }
-};
-
 /* The ends are not included. */
 struct alignas(16) cell_box {
     int left, top, right, bottom;
@@ -222,21 +206,57 @@ __device__ __forceinline__ bool is_scattered(cell_box box, int side)
     return box.cells() > min((TENSOR_CORES ? 24 : 10) * side * side + 2 * QUERIES, MOST_LISTED);
 }
 
-/* A tensor from one channel on, with as little as a loop needs of it. */
+/* Keeps a value in a register. Short of those, the compiler works it out again in every round of a
+ * loop, which here would take longer than the round's own work. */
+static __device__ __forceinline__ uint32_t kept(uint32_t value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+/* A tensor from one channel on, so that finding a pixel is one instruction. */
 template <class T>
 struct channel_run {
-    T *first;
-    unsigned stride;
+    char *first;
+    unsigned pitch;
     int lanes; /* that are left */
 
     __device__ channel_run(const tensor &t, int channel)
-        : first(static_cast<T *>(t.data) + channel), stride(t.stride),
-          lanes(tensor_lanes(t) - channel)
+        : first(reinterpret_cast<char *>(static_cast<T *>(t.data) + channel)),
+          pitch(t.stride * sizeof(T)), lanes(tensor_lanes(t) - channel)
     {
+        asm("" : "+l"(first), "+r"(pitch));
     }
     __device__ T *at(unsigned pixel) const
     {
-        return first + (size_t)pixel * stride;
+        T *found = reinterpret_cast<T *>(first + (size_t)pixel * pitch);
+        __builtin_assume(__isGlobal(found));
+        return found;
+    }
+};
+
+/* The warp's own row of a tile. */
+struct query_row {
+    int first, count; /* queries */
+    int pixel, across;
+
+    __device__ explicit query_row(query_tile tile)
+        : first(threadIdx.x / WARP * TILE), pixel(tile.pixel(first)), across(tile.map.across)
+    {
+        count = pixel < 0 ? 0 : tile.map.w - tile.corner.x;
+    }
+    __device__ int pixel_of(int k) const
+    {
+        return pixel + k * across;
+    }
+    template <class T>
+    __device__ void store(channel_run<T> to, const float (&values)[TILE]) const
+    {
+#pragma unroll
+        for (int k = 0; k < TILE; k++) {
+            if (k >= count) break;
+            *to.at(pixel_of(k)) = T(values[k]);
+        }
     }
 };
 

@@ -55,15 +55,14 @@ __device__ __forceinline__ void add_box(Sums &sums, first_grad_memory<T> &memory
 
 /* Across a warp, with a unit for each lane. The lanes first look up a cell each. */
 template <class T>
-__device__ __forceinline__ floats<UNIT<T>> sum_window(const level_source &source,
-                                                      weighted_window<T> w)
+__device__ __forceinline__ void add_window(floats<UNIT<T>> &sum, const level_source &source,
+                                           weighted_window<T> w)
 {
     enum { AT_ONCE = 8 };
     const int lane = threadIdx.x % WARP;
     const channel_run<T> map(source.map, source.first_channel + lane * UNIT<T>);
     const cell_list cells(square_at(w.corner.x, w.corner.y, source.table.side)
                               .clipped({0, 0, source.cells.w, source.cells.h}));
-    floats<UNIT<T>> sum = {};
     for (int first = 0; first < cells.count; first += WARP) {
         const int pixel = source.pixel_of(cells[first + lane]);
         const auto bits = w.weight_of(source.table, cells[first + lane]);
@@ -75,7 +74,7 @@ __device__ __forceinline__ floats<UNIT<T>> sum_window(const level_source &source
                 const int own = __shfl_sync(ALL_LANES, pixel, from + k);
                 raw[k] = fetch_unit(map.at(own), own >= 0 && map.lanes > 0);
             }
-            const float weight = reinterpret_cast<const T &>(bits);
+            const float weight = value_of<T>(bits);
 #pragma unroll
             for (int k = 0; k < AT_ONCE; k++) {
                 const float factor = __shfl_sync(ALL_LANES, weight, from + k);
@@ -85,29 +84,68 @@ __device__ __forceinline__ floats<UNIT<T>> sum_window(const level_source &source
             }
         }
     }
-    return sum;
 }
 
-/* Half of the queries at a time pass their sums through shared memory to the lanes that own them.
- */
-template <class T, class Sums>
-__device__ __forceinline__ void add_scattered(Sums &sums, first_grad_memory<T> &memory,
-                                              const level_source &source)
+/* A block's tile and slice, and its windows, which are numbered by level and then by set. */
+struct tile_job {
+    const op &o;
+    const window_table &table;
+    unsigned plane, number;
+    int first_channel;
+
+    __device__ int window_count() const
+    {
+        return table.levels.value * table.sets.value;
+    }
+    __device__ query_tile tile() const
+    {
+        return {table.queries.plane_of(o.out, plane), table.queries.corner_of(number)};
+    }
+    __device__ unsigned item(int window) const
+    {
+        return (plane * window_count() + window) * table.queries.tiles.value + number;
+    }
+    __device__ level_source source(int window) const
+    {
+        const tensor &map = o.pyramid[table.sets.quotient(window)];
+        return {table, map, table.queries.plane_of(map, plane), first_channel};
+    }
+    template <class T>
+    __device__ weighted_window<T> weights(unsigned window, int query) const
+    {
+        const int2 corner = table.corners[(size_t)item(window) * QUERIES + query];
+        const int set = table.sets.split(window);
+        return weighted_window<T>::of(table, corner, tile().pixel(query), set, window);
+    }
+};
+
+/* A warp takes a query. Half of the queries at a time pass their sums through shared memory to the
+ * lanes that own them. */
+template <class T, bool TENSOR_CORES>
+__device__ __forceinline__ void start_with_scattered(slice_sums<T, TENSOR_CORES> &sums,
+                                                     first_grad_memory<T> &memory,
+                                                     const tile_job &job)
 {
-    for (int first = 0; first < QUERIES; first += QUERIES / 2) {
-        if (first > 0) __syncthreads();
-        for (int k = threadIdx.x / WARP; k < QUERIES / 2; k += WARPS)
-            reinterpret_cast<floats<UNIT<T>> *>(memory.scattered_sums[k])[threadIdx.x % WARP] =
-                sum_window(source, memory.windows[first + k]);
-        __syncthreads();
-        if (sums.first_row() != first) continue;
 #pragma unroll
-        for (int i = 0; i < Sums::ROWS; i++) {
-#pragma unroll
-            for (int j = 0; j < 2 * Sums::PAIRS; j++)
-                sums.at(i, j / 2, j % 2) +=
-                    memory.scattered_sums[sums.row(i) - first][sums.column(j / 2) + j % 2];
+    for (int half = 0; half < 2; half++) {
+        /* Every warp's rows alternate between the halves in sixteens. */
+        for (int k = threadIdx.x / WARP; k < QUERIES / 2; k += WARPS) {
+            floats<UNIT<T>> sum = {};
+            for (int window = 0; window < job.window_count(); window++)
+                if (is_scattered<TENSOR_CORES>(job.table.boxes[job.item(window)], job.table.side))
+                    add_window(sum, job.source(window),
+                               job.weights<T>(window, k / 16 * 32 + 16 * half + k % 16));
+            reinterpret_cast<floats<UNIT<T>> *>(memory.scattered_sums[k])[threadIdx.x % WARP] = sum;
         }
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            const float *from = memory.scattered_sums[sums.row(i) - sums.first_row() / 2];
+#pragma unroll
+            for (int j = 0; j < 2 * sums.PAIRS; j++)
+                sums.at(2 * half + i, j / 2, j % 2) = from[sums.column(j / 2) + j % 2];
+        }
+        __syncthreads();
     }
 }
 
@@ -118,33 +156,26 @@ __global__ void __launch_bounds__(THREADS, 2)
 {
     extern __shared__ uint4 shared[];
     auto &memory = *reinterpret_cast<first_grad_memory<T> *>(shared);
-    const tiling &queries = table.queries;
     unsigned index = blockIdx.x;
-    const int first_channel = slices.split(index) * SLICE<T>, number = queries.tiles.split(index);
-    auto tile = [&] {
-        return query_tile{queries.plane_of(o.out, index), queries.corner_of(number)};
-    };
-    unsigned item = index * table.levels.value * table.sets.value * queries.tiles.value + number;
+    const int first_channel = slices.split(index) * SLICE<T>;
+    const unsigned number = table.queries.tiles.split(index);
+    const tile_job job = {o, table, index, number, first_channel};
 
     await_previous_kernel();
+    bool any_scattered = false;
+    for (int window = threadIdx.x; window < job.window_count(); window += THREADS)
+        any_scattered |= is_scattered<TENSOR_CORES>(table.boxes[job.item(window)], table.side);
     slice_sums<T, TENSOR_CORES> sums;
-    for (int level = 0; level < (int)table.levels.value; level++) {
-        const level_source source = {table, o.pyramid[level],
-                                     queries.plane_of(o.pyramid[level], index), first_channel};
-        for (int set = 0; set < (int)table.sets.value; set++, item += queries.tiles.value) {
-            const cell_box box = table.boxes[item];
-            if (threadIdx.x < QUERIES)
-                memory.windows[threadIdx.x] = weighted_window<T>::of(
-                    table, table.corners[(size_t)item * QUERIES + threadIdx.x],
-                    tile().pixel(threadIdx.x), set, level);
-            __syncthreads();
-            if (is_scattered<TENSOR_CORES>(box, table.side))
-                add_scattered(sums, memory, source);
-            else
-                add_box(sums, memory, source, cell_list(box));
-        }
+    if (__syncthreads_or(any_scattered)) start_with_scattered(sums, memory, job);
+    for (int window = 0; window < job.window_count(); window++) {
+        const cell_box box = table.boxes[job.item(window)];
+        if (threadIdx.x < QUERIES)
+            memory.windows[threadIdx.x] = job.weights<T>(window, threadIdx.x);
+        __syncthreads();
+        if (!is_scattered<TENSOR_CORES>(box, table.side))
+            add_box(sums, memory, job.source(window), cell_list(box));
     }
-    sums.template store<T>(o.out, o.addend, tile(), first_channel, o.correlation.scale);
+    sums.template store<T>(o.out, o.addend, job.tile(), first_channel, o.correlation.scale);
 }
 
 } // namespace

@@ -30,10 +30,20 @@ struct window_table {
 window_table make_window_table(gpu_queue *q, const op &o, const tensor &queries, const tensor *maps,
                                int first_level, int count);
 
-/* The weights of one window. They are moved as they are, so as bits. */
+/* An element as an integer, which costs nothing to move or to choose. */
+template <class T>
+using bits_of = std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>;
+
+template <class T>
+__device__ __forceinline__ float value_of(bits_of<T> bits)
+{
+    return reinterpret_cast<const T &>(bits);
+}
+
+/* The weights of one window. */
 template <class T>
 struct alignas(16) weighted_window {
-    using bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t>;
+    using bits = bits_of<T>;
     int2 corner;
     const bits *weights;
 
@@ -54,9 +64,8 @@ struct alignas(16) weighted_window {
 /* Those of a warp's 8 windows for two cells of each lane, so that a load stays in one window. */
 template <class T>
 struct weight_block {
-    using bits = typename weighted_window<T>::bits;
     struct alignas(UNIT_BYTES) column {
-        bits of_window[ROWS_A_WARP];
+        bits_of<T> of_window[ROWS_A_WARP];
     } of_cell[2];
     static_assert(DEPTH == 2 * WARP);
 
@@ -79,7 +88,7 @@ constexpr int SLICE = WARP *UNIT<T>;
 template <class T>
 struct alignas(16) product_operands {
     T rows[DEPTH][SLICE<T> + UNIT<T>];
-    typename weight_block<T>::bits weights[QUERIES][DEPTH + UNIT<T>];
+    bits_of<T> weights[QUERIES][DEPTH + UNIT<T>];
 
     /* Lane k gives the pixel of the warp's row k, or -1 for zeros. */
     __device__ void copy_rows(const tensor &map, int pixel, int first_channel)

@@ -123,9 +123,8 @@ __device__ __forceinline__ int take_windows(gather_memory<T> &memory, const wind
     const int lane = threadIdx.x % WARP, row = threadIdx.x / WARP * ROWS_A_WARP + lane;
     if (lane >= ROWS_A_WARP) return -1;
     if (row >= count) {
-        memory.windows[row] = {
-            {correlation_nowhere().x, correlation_nowhere().y},
-            static_cast<const typename weight_block<T>::bits *>(table.weights.data)};
+        memory.windows[row] = {{correlation_nowhere().x, correlation_nowhere().y},
+                               static_cast<const bits_of<T> *>(table.weights.data)};
         return -1;
     }
     const unsigned found = memory.search.found[(search.used + row) % RING];

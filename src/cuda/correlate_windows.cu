@@ -14,27 +14,26 @@ static __device__ __forceinline__ void weigh_cells(const op &o, const window_tab
     const query_row row(tile);
     const unsigned outputs = table.side - 1;
     if (row.count <= 0) return;
+    correlation_corners shares[TILE];
+#pragma unroll
+    for (int k = 0; k < TILE; k++) shares[k] = correlation_shares(windows[row.first + k], 1.0f);
 #pragma unroll 1
     for (int cell = threadIdx.x % WARP; cell < table.side * table.side; cell += WARP) {
         const unsigned i = (unsigned)cell / table.side, j = cell - i * table.side;
-        const channel_run<T> grads(o.grad, first_output),
-            weights(table.weights, first_weight + cell);
+        const channel_run<T> grads(o.grad, first_output + i * outputs + j);
         float values[TILE];
 #pragma unroll
         for (int k = 0; k < TILE; k++) {
-            const T *own = grads.at(row.pixel_of(min(k, row.count - 1)));
-            auto output = [&](unsigned x, unsigned y) {
-                const bool exists = max(x, y) < outputs;
-                const float grad = own[exists ? x * outputs + y : 0];
-                return exists ? grad : 0.0f;
+            const T *here = grads.at(row.pixel_of(min(k, row.count - 1))), *before = here - outputs;
+            auto output = [&](const T *at, unsigned x, unsigned y) {
+                return value_of<T>(max(x, y) < outputs ? *reinterpret_cast<const bits_of<T> *>(at)
+                                                       : 0);
             };
-            values[k] =
-                correlation_blend(windows[row.first + k], {output(i, j), output(i - 1, j),
-                                                           output(i, j - 1), output(i - 1, j - 1)});
+            values[k] = correlation_blend(shares[k], {output(here, i, j), output(before, i - 1, j),
+                                                      output(here - 1, i, j - 1),
+                                                      output(before - 1, i - 1, j - 1)});
         }
-#pragma unroll
-        for (int k = 0; k < TILE; k++)
-            if (k < row.count) *weights.at(row.pixel_of(k)) = T(values[k]);
+        row.store(channel_run<T>(table.weights, first_weight + cell), values);
     }
 }
 

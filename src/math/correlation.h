@@ -78,11 +78,19 @@ typedef struct {
     float here, across, down, both;
 } correlation_corners;
 
-MATH_FN float correlation_blend(correlation_window w, correlation_corners c)
+/* What each corner counts for in a blend. They add up to `scale`. */
+MATH_FN correlation_corners correlation_shares(correlation_window w, float scale)
 {
-    float near = (1.0f - w.across) * c.here + w.across * c.across;
-    float far = (1.0f - w.across) * c.down + w.across * c.both;
-    return (1.0f - w.down) * near + w.down * far;
+    float above = scale * (1.0f - w.down), below = scale * w.down;
+    correlation_corners shares = {(1.0f - w.across) * above, w.across * above,
+                                  (1.0f - w.across) * below, w.across * below};
+    return shares;
+}
+
+MATH_FN float correlation_blend(correlation_corners shares, correlation_corners c)
+{
+    return shares.here * c.here + shares.across * c.across + shares.down * c.down +
+           shares.both * c.both;
 }
 
 /* The blend's derivatives by w.across and by w.down. */

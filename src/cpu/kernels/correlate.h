@@ -107,8 +107,9 @@ KERNEL void store_scores(float *out, const correlation_settings *s, const float 
     for (int j = 0; j < side; j++)
         for (int i = 0; i < side; i++)
             out[correlation_channel(s, i, j)] =
-                s->scale * (s->lookup ? correlation_blend(w, scores_around(scores, side, i, j))
-                                      : scores[j * side + i]);
+                s->lookup ? correlation_blend(correlation_shares(w, s->scale),
+                                              scores_around(scores, side, i, j))
+                          : s->scale * scores[j * side + i];
 }
 
 KERNEL void correlate_row(void *context, size_t row, int thread)
@@ -163,7 +164,7 @@ KERNEL_INLINE float cell_gradient(const correlation_settings *s, const float *gr
     correlation_corners before = {own, output_gradient(s, grad, i - 1, j),
                                   output_gradient(s, grad, i, j - 1),
                                   output_gradient(s, grad, i - 1, j - 1)};
-    return s->scale * correlation_blend(w, before);
+    return correlation_blend(correlation_shares(w, s->scale), before);
 }
 
 KERNEL void add_cells(float *out, int lanes, const window_cell *cells, const float *weights,
