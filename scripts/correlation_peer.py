@@ -39,7 +39,8 @@ def pyramid_of(first: Tensor, second: Tensor) -> list[Tensor]:
 
 def look_up(levels: list[Tensor], grids: list[Tensor]) -> Tensor:
     pairs = zip(levels, grids, strict=True)
-    return torch.cat([F.grid_sample(v, grid, align_corners=True).flatten(1) for v, grid in pairs], 1)
+    windows = [F.grid_sample(level, grid, align_corners=True) for level, grid in pairs]
+    return torch.cat([window.flatten(1) for window in windows], 1)
 
 
 def measure(step: Callable[[], None]) -> str:
