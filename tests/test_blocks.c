@@ -169,6 +169,14 @@ DEVICE_TEST(a_trained_layer_cannot_share_frozen_weights, CPU_ONLY)
     }
 }
 
+DEVICE_TEST(freezing_every_layer_is_refused, CPU_ONLY)
+{
+    net *n = load_text(NET("") MISH("stopbackward=1") "[avgpool]\n[softmax]\n");
+    plan_request request = network_request(n, DTYPE_F32, true);
+    assert_null(plan_open(n, &request, test_error()));
+    assert_contains(test_error()->message, "no layer with weights to train");
+}
+
 TEST(faults_in_names_and_blocks_are_explained)
 {
     static const char *const faults[][2] = {

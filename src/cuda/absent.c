@@ -15,6 +15,7 @@ device *gpu_open(int ordinal, conv_tier tier, error *err)
 {
     (void)ordinal;
     (void)tier;
-    error_set(err, "this program was built without CUDA");
+    error_set(err, "this program was built without CUDA\n  fix: use the CPU, or install the CUDA "
+                   "toolkit and run make again");
     return NULL;
 }

@@ -70,7 +70,7 @@ struct soft_pooling {
     }
     static __device__ void pull(message &to, state part, state parent, message from)
     {
-        float d = part.max - parent.max;
+        float d = softpool_distance(part.max, parent.max);
         to.base += softpool_pull_at(from, d);
         to.slope += fast_exp(d) * from.slope;
     }

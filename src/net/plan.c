@@ -86,6 +86,12 @@ static bool build_forward(plan *p, error *err)
                          "%s: has no head, so there is no loss to train with\n"
                          "  fix: end it with [yolo], [softmax] or [flow]",
                          n->path);
+    int frozen = g->first_trained_layer - 1;
+    if (g->training && frozen >= 0 && g->params.count &&
+        g->params.items[g->params.count - 1].layer <= frozen)
+        return cfg_fail(err, &n->cfg.sections[frozen + 1], "stopbackward",
+                        "stopbackward=1 leaves no layer with weights to train\n  fix: move it to "
+                        "an earlier layer");
     build_taps(p, outputs);
     p->ports.truth = g->truth;
     p->ports.heads = g->heads;
