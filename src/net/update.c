@@ -101,7 +101,6 @@ static void add_clipping(graph *g, const op *update, float limit)
 tensor net_build_update(graph *g, const net *n, int batch)
 {
     const net_settings *s = &n->settings;
-    if (n->params.count == 0) return (tensor){0};
     g->layer = -1;
     op update = {
         OP_UPDATE,
