@@ -6,7 +6,8 @@
  *
  * A block stays on its multiprocessor and keeps to the same channels. One warp loads pixels and one
  * loads weights, each into a ring; two consumer warpgroups multiply; two warps store their results.
- * A step is one tap of 64 source channels (32 if there are no more).
+ * A step is one tap of 64 source channels (32 if there are no more). A tile is a band of 64 result
+ * channels, or two, by up to 256 pixels: a patch 8 wide, or a run that crosses rows and images.
  *
  * Shallow layers are limited by memory: their weights are loaded once, a patch of pixels serves all
  * taps, and the consumers take turns, so that one's epilogue overlaps the other's products. Deep
@@ -17,10 +18,22 @@
 #include "cuda/sm90/conv_epilogue.cuh"
 #include "cuda/sm90/conv_multiply.cuh"
 
+/* The next layer, if it is small, would otherwise start by waiting for memory. */
+__device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
+{
+    enum { LINE_BYTES = 128, FETCHERS = CONSUMERS * WARPGROUP };
+    uint32_t fetcher = (blockIdx.y * gridDim.x + blockIdx.x) * FETCHERS + threadIdx.x % FETCHERS;
+    uint32_t step = gridDim.y * gridDim.x * FETCHERS * LINE_BYTES;
+#pragma unroll 1
+    for (uint32_t at = fetcher * LINE_BYTES; at < job.next_bytes; at += step)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(job.next_weights + at));
+}
+
 template <class T, bool GRADIENT>
 __device__ __forceinline__ void consume(const conv_job &job, int consumer)
 {
     tile_sums sums = {};
+    prefetch_next_weights(job);
     await_previous_kernel();
     epilogue<T> results(job, consumer);
 
@@ -80,14 +93,12 @@ static __global__ void __launch_bounds__(THREADS, 1)
     if (warp < FIRST_CONSUMER_WARP) {
         registers_shrink_to<40>();
         if (!lane_is_elected()) return;
-        if (warp == PIXEL_WARP) {
+        if (warp == PIXEL_WARP)
             load_pixels(job);
-        } else if (warp == WEIGHT_WARP) {
+        else if (warp == WEIGHT_WARP)
             load_weights<GRADIENT>(job);
-            prefetch_next_weights(job);
-        } else {
+        else
             store_results<GRADIENT>(job, warp - FIRST_STORE_WARP);
-        }
     } else {
         registers_grow_to<232>();
         consume<T, GRADIENT>(job, warp / WARPGROUP_WARPS - 1);
@@ -158,13 +169,12 @@ static void map_operands(gpu_queue *q, conv_job *job, const op &o)
     if (job->pools) job->side = map_pooled(q, *job, o.pooled);
 }
 
-static void plan_prefetch(conv_job *job, const gpu_queue &q)
+/* An op that moves much would only push them out of L2 again. */
+static void plan_prefetch(conv_job *job, const gpu_queue &q, const op &o)
 {
-    enum { LINE_BYTES = 128 };
+    if (op_estimate(&o).bytes > q.card.l2_bytes / 2.0) return;
     job->next_weights = static_cast<const char *>(q.next_weights.data);
-    job->next_bytes = (uint32_t)MIN(tensor_span(q.next_weights), q.card.l2_bytes / 4) / 16 * 16;
-    job->next_block_bytes =
-        ROUND_UP(DIVIDE_UP(job->next_bytes, job->walks * job->channel_tiles), LINE_BYTES);
+    job->next_bytes = (uint32_t)MIN(tensor_span(q.next_weights), q.card.l2_bytes / 4);
 }
 
 static void launch(gpu_queue *q, const op &o, conv_job job)
@@ -172,7 +182,7 @@ static void launch(gpu_queue *q, const op &o, conv_job job)
     if (o.kind == OP_CONV_DATA_GRAD) job.stats = static_cast<const float *>(o.stats.data);
     map_operands(q, &job, o);
     job.settled_weights = q->settled_weights == o.weights.data;
-    plan_prefetch(&job, *q);
+    plan_prefetch(&job, *q, o);
     job.bias = static_cast<const float *>(o.bias.data);
     if (tensor_exists(o.stats))
         job.partials =

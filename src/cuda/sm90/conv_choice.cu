@@ -1,14 +1,16 @@
 /* Picks a convolution's tiling from a model of its time. The constants are cycles, or bytes a
- * cycle, fitted to every tiling of the layers of common detectors on an H100. */
+ * cycle, fitted so that the model picks the fastest tilings of common detectors' layers on an H100.
+ * It ranks tilings; it does not predict times. */
 #include "cuda/sm90/conv_job.cuh"
 #include "cuda/sm90/cost.cuh"
 
-constexpr double BURST_CYCLES = 170, STEP_CYCLES = 100, TILE_CYCLES = 430; /* to issue them */
-constexpr double SLAB_CYCLES = 380, EXPONENTIAL_CYCLES = 350, SLOPES_CYCLES = 550;
-constexpr double ABREAST_FACTOR = 1.6; /* two epilogues share the schedulers */
-constexpr double LATENCY_CYCLES = 1600;
-constexpr double L2_BYTES = 19000, MEMORY_BYTES = 1800, FIRST_LOAD_BYTES = 160;
-constexpr double L2_EXPOSED = 0.6; /* traffic costs power, and so time, even when it is hidden */
+constexpr double BURST_CYCLES = 300, STEP_CYCLES = 72, TILE_CYCLES = 290; /* to issue them */
+constexpr double EPILOGUE_CYCLES = 380, SLAB_CYCLES = 540, EXPONENTIAL_CYCLES = 460,
+                 SLOPES_CYCLES = 470;
+constexpr double ABREAST_FACTOR = 1.5; /* two epilogues share the schedulers */
+constexpr double LATENCY_CYCLES = 1900;
+constexpr double L2_BYTES = 9700, MEMORY_BYTES = 2800, FIRST_LOAD_BYTES = 97;
+constexpr double L2_EXPOSED = 0.67; /* traffic costs power, and so time, even when it is hidden */
 
 static bool has_exponential(activation kind)
 {
@@ -29,9 +31,10 @@ static double multiply_cycles(const conv_job &job)
 /* For one phase of a tile. */
 static double epilogue_cycles(const conv_job &job, const op &o)
 {
-    return DIVIDE_UP(job.tiling.pixels, SLAB_PIXELS) *
-           (SLAB_CYCLES + has_exponential(o.activation) * EXPONENTIAL_CYCLES +
-            tensor_exists(o.terms) * SLOPES_CYCLES);
+    return EPILOGUE_CYCLES * (1 + tensor_exists(o.terms)) +
+           DIVIDE_UP(job.tiling.pixels, SLAB_PIXELS) *
+               (SLAB_CYCLES + has_exponential(o.activation) * EXPONENTIAL_CYCLES +
+                tensor_exists(o.terms) * SLOPES_CYCLES);
 }
 
 /* What a tile waits for loads if the rings do not look far enough ahead. */
@@ -61,7 +64,7 @@ static double estimate_cycles(const conv_job &job, const gpu_card &card, const o
         1.0 * job.tile_bursts * job.weight_ring.slot_bytes / (job.resident_weights ? rounds : 1);
     double l2 = tile_bytes * job.walks * job.channel_tiles / L2_BYTES;
     double bytes = op_estimate(&o).bytes;
-    double memory = bytes < card.l2_bytes / 3.0 ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
+    double memory = bytes < 0.75 * card.l2_bytes ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
 
     double start = (fetch_bytes + job.weight_ring.slot_bytes) / FIRST_LOAD_BYTES;
     double end = tiling.abreast ? 0 : epilogue / MIN(rounds * job.phases, CONSUMERS);

@@ -81,15 +81,6 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
     }
 }
 
-/* One thread. A small layer would otherwise start by waiting for its weights to come from memory.
- */
-__device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
-{
-    uint32_t first = (blockIdx.y * gridDim.x + blockIdx.x) * job.next_block_bytes;
-    if (first < job.next_bytes)
-        bytes_prefetch(job.next_weights + first, min(job.next_block_bytes, job.next_bytes - first));
-}
-
 /* The slabs of one consumer's results, in the order in which it makes them. */
 struct slab_cursor {
     tile_cursor at;

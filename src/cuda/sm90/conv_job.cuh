@@ -106,7 +106,7 @@ struct conv_job {
     bool resident_weights; /* the ring holds them all, and is filled once */
     bool settled_weights;
     const char *next_weights;
-    uint32_t next_bytes, next_block_bytes;
+    uint32_t next_bytes;
 
     bool has_addend, has_out, pools;
     uint32_t side_offset; /* in a slab's slot, where it shares the results' place if it can */

@@ -186,12 +186,6 @@ __device__ __forceinline__ void map_prefetch(const CUtensorMap &map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/* Into L2. The address and the size are multiples of 16. */
-__device__ __forceinline__ void bytes_prefetch(const char *from, uint32_t bytes)
-{
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
-}
-
 __device__ __forceinline__ void box_load(uint32_t to, const CUtensorMap &map, place at,
                                          uint32_t barrier)
 {

@@ -31,37 +31,34 @@ __device__ __forceinline__ strip_position strip_at(const weight_grad_layout &lay
     return {tap, (strip - tap * (int)layout.chunks.value) * STRIP_CHANNELS};
 }
 
-/* Each weight is added to by one thread, once, so the result does not depend on any order. The
- * reduction instruction only spares that thread a load. */
-__device__ __forceinline__ void add_to_weight(const weight_grad_layout &layout, int tap, int input,
-                                              int output, float value)
-{
-    if (tap < layout.taps && input < layout.channels && output < layout.lanes)
-        atomicAdd(layout.total + ((size_t)tap * layout.channels + input) * layout.lanes + output,
-                  value);
-}
-
-/* `sums` are a thread's four values in columns 8 group to 8 group + 7. */
-__device__ __forceinline__ void add_to_weights(const weight_grad_layout &layout, int tile,
-                                               int consumer, int group, int thread, float4 sums)
+/* Calls visit(i, weight) for those of a thread's four sums in columns 8 group to 8 group + 7 that
+ * belong to a weight. */
+template <class Visit>
+__device__ __forceinline__ void for_each_weight(const weight_grad_layout &layout, int tile,
+                                                int consumer, int group, int thread, Visit visit)
 {
     tile_position at = position_of(layout, tile);
     int row = thread / WARP * 16 + thread % WARP / 4, column = group * 8 + thread % 4 * 2;
-    const float values[2][2] = {{sums.x, sums.y}, {sums.z, sums.w}};
-    if (layout.tiling.fetch == FETCH_TAPS) {
+    bool rows_are_inputs = layout.tiling.fetch == FETCH_TAPS;
+    int tap, first_input, first_output;
+    if (rows_are_inputs) {
         strip_position strip = strip_at(layout, at.input * layout.tiling.consumers + consumer);
-        int output = at.output * layout.tiling.columns + column;
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            add_to_weight(layout, strip.tap, strip.channel + row + i / 2 * 8, output + i % 2,
-                          values[i / 2][i % 2]);
+        tap = strip.tap;
+        first_input = strip.channel + row;
+        first_output = at.output * layout.tiling.columns + column;
     } else {
-        int x = (column >= layout.chunk) + (column >= 2 * layout.chunk);
-        int input = (at.input - x) * layout.chunk + column, output = at.output * WGMMA_ROWS + row;
+        int x = (group * 8 >= layout.chunk) + (group * 8 >= 2 * layout.chunk);
+        tap = consumer * HALO_WINDOW + x;
+        first_input = (at.input - x) * layout.chunk + column;
+        first_output = at.output * WGMMA_ROWS + row;
+    }
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            add_to_weight(layout, consumer * HALO_WINDOW + x, input + i % 2, output + i / 2 * 8,
-                          values[i / 2][i % 2]);
+    for (int i = 0; i < 4; i++) {
+        int down = i / 2 * 8, across = i % 2;
+        int input = first_input + (rows_are_inputs ? down : across);
+        int output = first_output + (rows_are_inputs ? across : down);
+        if (tap < layout.taps && input < layout.channels && output < layout.lanes)
+            visit(i, layout.total[((size_t)tap * layout.channels + input) * layout.lanes + output]);
     }
 }
 
@@ -188,20 +185,12 @@ __device__ __forceinline__ void consume(const weight_grad_job &job, block_share 
     multiply_steps<T>(sums, job, DIVIDE_UP(job.steps - share.split, layout.tiling.splits),
                       consumer);
 
-    int thread = (int)threadIdx.x % WARPGROUP;
-    auto group_at = [&](int group) {
-        const float *four = sums[group / (GROUPS / HALVES)] + group % (GROUPS / HALVES) * 4;
-        return make_float4(four[0], four[1], four[2], four[3]);
-    };
-    if (layout.partials) {
-        size_t first = ((size_t)blockIdx.x * layout.tiling.consumers + consumer) * GROUPS;
+    size_t first = ((size_t)blockIdx.x * layout.tiling.consumers + consumer) * GROUPS;
 #pragma unroll
-        for (int group = 0; group < GROUPS; group++)
-            layout.partials[(first + group) * WARPGROUP + thread] = group_at(group);
-    } else {
-#pragma unroll
-        for (int group = 0; group < GROUPS; group++)
-            add_to_weights(layout, share.tile, consumer, group, thread, group_at(group));
+    for (int group = 0; group < GROUPS; group++) {
+        const float *values = sums[group / (GROUPS / HALVES)] + group % (GROUPS / HALVES) * 4;
+        layout.partials[(first + group) * WARPGROUP + threadIdx.x % WARPGROUP] =
+            make_float4(values[0], values[1], values[2], values[3]);
     }
 }
 
@@ -247,8 +236,14 @@ static __global__ void __launch_bounds__(ADD_THREADS)
     int index = (int)(blockIdx.x * blockDim.x + threadIdx.x);
     int groups = layout.tiling.columns / 8, group = index / WARPGROUP, owner = group / groups;
     int tile = owner / layout.tiling.consumers;
+    auto for_each_total = [&](auto visit) {
+        for_each_weight(layout, tile, owner - tile * layout.tiling.consumers,
+                        group - owner * groups, index % WARPGROUP, visit);
+    };
     await_previous_kernel();
 
+    float before[4] = {};
+    if (threadIdx.y == 0) for_each_total([&](int i, float &weight) { before[i] = weight; });
     float4 sum = {};
 #pragma unroll 8
     for (int split = (int)threadIdx.y; split < layout.tiling.splits; split += (int)blockDim.y)
@@ -258,8 +253,8 @@ static __global__ void __launch_bounds__(ADD_THREADS)
     if (threadIdx.y > 0) return;
     for (unsigned row = 1; row < blockDim.y; row++)
         sum = add(sum, rows[row * blockDim.x + threadIdx.x]);
-    add_to_weights(layout, tile, owner - tile * layout.tiling.consumers, group - owner * groups,
-                   index % WARPGROUP, sum);
+    const float added[] = {sum.x, sum.y, sum.z, sum.w};
+    for_each_total([&](int i, float &weight) { weight = before[i] + added[i]; });
 }
 
 static void map_operands(gpu_queue *q, weight_grad_job *job, const op &o)
@@ -297,8 +292,7 @@ static void launch(gpu_queue *q, const op &o, weight_grad_job job)
     int count = (int)layout.tiles.value * tiling.consumers * tiling.columns / 8 * WARPGROUP;
     map_operands(q, &job, o);
     layout.total = static_cast<float *>(o.out.data);
-    if (tiling.splits > 1)
-        layout.partials = queue_scratch<float4>(q, (size_t)tiling.splits * count);
+    layout.partials = queue_scratch<float4>(q, (size_t)tiling.splits * count);
 
     const char *name = tiling.fetch == FETCH_TAPS      ? "wgmma taps"
                        : tiling.fetch == FETCH_PATCHES ? "wgmma patches"
@@ -308,7 +302,6 @@ static void launch(gpu_queue *q, const op &o, weight_grad_job job)
     with_16_bit_type(o.in.type, [&](auto element) {
         queue_launch(q, name, kernel_for<decltype(element)>(tiling.columns), shape, job);
     });
-    if (tiling.splits == 1) return;
 
     unsigned rows = 1;
     while (rows < 16 && (int)rows * 8 < tiling.splits) rows *= 2;

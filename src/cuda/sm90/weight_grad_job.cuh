@@ -43,7 +43,7 @@ struct weight_grad_layout {
     divisor chunks; /* of the input's channels */
     int chunk, taps, channels, lanes;
     float *total;
-    float4 *partials; /* [split][tile][consumer][columns / 8][thread], if there are several */
+    float4 *partials; /* [split][tile][consumer][columns / 8][thread] */
 };
 
 struct weight_grad_job {

@@ -135,9 +135,8 @@ static void for_each_tiling(const op &o, Visit visit)
 /* The constants are cycles, or bytes a cycle, fitted as in conv_choice.cu. */
 static double estimate_cycles(const weight_grad_job &job, const gpu_card &card, double bytes)
 {
-    constexpr double STEP_CYCLES = 210, SLICE_CYCLES = 33, LATENCY_CYCLES = 1400, ADD_CYCLES = 5400;
-    constexpr double L2_BYTES = 9000, BLOCK_BYTES = 100, MEMORY_BYTES = 1700, PARTIAL_BYTES = 1400,
-                     DIRECT_BYTES = 12;
+    constexpr double STEP_CYCLES = 210, SLICE_CYCLES = 41, LATENCY_CYCLES = 1100;
+    constexpr double L2_BYTES = 16000, MEMORY_BYTES = 2900, PARTIAL_BYTES = 1100;
     weight_grad_tiling t = job.layout.tiling;
     int blocks = (int)job.layout.tiles.value * t.splits, slices = t.pixels / WGMMA_DEPTH;
     int waves = DIVIDE_UP(blocks, card.multiprocessors),
@@ -146,11 +145,9 @@ static double estimate_cycles(const weight_grad_job &job, const gpu_card &card, 
     double step =
         overlapped({1.0 * slices * t.consumers * instruction, STEP_CYCLES + slices * SLICE_CYCLES,
                     job.step_bytes * (MIN(blocks, card.multiprocessors) / L2_BYTES),
-                    job.step_bytes / BLOCK_BYTES, bytes / MEMORY_BYTES / steps,
-                    LATENCY_CYCLES / (job.stages.slots - 1)});
+                    bytes / MEMORY_BYTES / steps, LATENCY_CYCLES / (job.stages.slots - 1)});
     double tile_bytes = t.consumers * WGMMA_ROWS * t.columns * (double)sizeof(float);
-    return steps * step + (t.splits > 1 ? ADD_CYCLES + blocks * tile_bytes / PARTIAL_BYTES
-                                        : waves * tile_bytes / DIRECT_BYTES);
+    return steps * step + blocks * tile_bytes / PARTIAL_BYTES;
 }
 
 bool weight_grad_job_choose(weight_grad_job *job, const gpu_card &card, const op &o)
