@@ -22,8 +22,9 @@ typedef enum {
     GPU_ONLY = 0x02,     /* in fp32 */
     EVERY_DEVICE = 0x03, /* in fp32 */
     EVERY_GPU_TYPE = 0x0E,
-    EVERY_TYPE = 0x0F, /* the CPU, and the GPU in fp32, fp16 and bf16 */
-    EVERY_TIER = 0xFF, /* and the 16-bit types with the lower tiers of convolution kernels */
+    EVERY_TYPE = 0x0F,   /* the CPU, and the GPU in fp32, fp16 and bf16 */
+    TENSOR_CORES = 0x3C, /* the GPU's 16-bit types, on the two upper tiers */
+    EVERY_TIER = 0xFF,   /* and the 16-bit types with the lower tiers of convolution kernels */
 } target_set;
 
 #define DEVICE_TEST(name, targets)                                                                 \

@@ -44,12 +44,16 @@ static layer_shape shrunk(layer_shape l)
     return l;
 }
 
-static void build_layer(trial *t, int number, layer_shape l)
+static conv_shape shape_of(layer_shape l)
 {
     if (test_get_options()->quick) l = shrunk(l);
     window_axis axis = {l.size, l.stride, 1, l.size / 2};
-    conv_shape shape = {l.n, l.h, l.w, l.inputs, l.filters, {{axis, axis}, l.groups}};
-    build_conv_of(t, number, shape, test_device());
+    return (conv_shape){l.n, l.h, l.w, l.inputs, l.filters, {{axis, axis}, l.groups}};
+}
+
+static void build_layer(trial *t, int number, layer_shape l)
+{
+    build_conv_of(t, number, shape_of(l), test_device());
 }
 
 static void build_odd(trial *t, int number)
@@ -91,3 +95,42 @@ static void build_large(trial *t, int number)
 CONV_TESTS(forward, OP_CONV)
 CONV_TESTS(data_grad, OP_CONV_DATA_GRAD)
 CONV_TESTS(weight_grad, OP_CONV_WEIGHT_GRAD)
+
+/* Over several tiles each way, with more tiles than blocks, and with many images. */
+static const layer_shape first_layers[] = {
+    {2, 64, 48, 3, 32, 3, 2, 1}, {4, 45, 37, 3, 40, 3, 1, 1}, {6, 17, 420, 3, 8, 3, 1, 1},
+    {3, 33, 35, 1, 72, 3, 1, 1}, {360, 3, 2, 3, 8, 3, 1, 1},  {2, 70, 59, 4, 24, 2, 2, 1},
+};
+
+static conv_shape odd_first_layer(trial *t, int number)
+{
+    conv_shape s = {.n = trial_between(t, 1, 6), .conv.groups = 1};
+    window_axis *axes[] = {&s.conv.window.y, &s.conv.window.x};
+    for (int i = 0; i < COUNT_OF(axes); i++)
+        *axes[i] = (window_axis){TRIAL_PICK(t, 1, 2, 3, 3), trial_between(t, 1, 2), 1,
+                                 trial_between(t, 0, 2)};
+    s.h = trial_between(t, 3, 3 + number / 2);
+    s.w = trial_between(t, 3, 3 + number);
+    s.inputs = trial_between(t, 1, NARROW_PACK);
+    s.filters = TRIAL_PICK(t, 1, 5, 8, 13, 16, 24, 32, 33);
+    return s;
+}
+
+static void build_with_norm_grad(trial *t, int number)
+{
+    conv_shape s = number < COUNT_OF(first_layers) ? shape_of(first_layers[number])
+                                                   : odd_first_layer(t, number);
+    window w = s.conv.window;
+    add_norm_grad(t, trial_dense(t->type, s.n, window_outputs(w.y, s.h), window_outputs(w.x, s.w),
+                                 s.filters));
+    build_conv_of(t, number, s, trial_chance(t, 4) ? NULL : test_device());
+    if (!test_device()->fuses_norm_grad(test_device(), &t->op)) {
+        arena_free(&t->memory);
+        test_skip("the device has no kernel for it");
+    }
+}
+
+DEVICE_TEST(weight_grad_through_batch_norm, TENSOR_CORES)
+{
+    trials_run(OP_CONV_WEIGHT_GRAD, ODD_CASES, build_with_norm_grad);
+}

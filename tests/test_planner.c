@@ -219,6 +219,60 @@ DEVICE_TEST(sibling_convolutions_become_one, EVERY_TYPE)
                 floats_largest(outputs[1]) * (test_type() == DTYPE_F32 ? 1e-6 : 1.0 / 32));
 }
 
+/* The weights after one step, whose forward pass is the same either way. */
+static floats train_once(const char *path, float rate, bool allow_fusion, int *fused_count)
+{
+    device *d = test_device();
+    net *n = network_load(d, path, NULL);
+    bool (*own_answer)(device *, const op *) = d->fuses_norm_grad;
+    if (!allow_fusion) d->fuses_norm_grad = NULL;
+    plan *p =
+        fed_plan(n, (variant){.max_groups_per_pass = 2}, network_request(n, test_type(), true));
+    d->fuses_norm_grad = own_answer;
+    network_step(p, 1, rate);
+
+    plan_contents contents = plan_describe(p);
+    *fused_count = 0;
+    for (const op *o = contents.ops; o < contents.ops + contents.op_count; o++)
+        *fused_count += o->kind == OP_CONV_WEIGHT_GRAD && tensor_exists(o->stats);
+    *fused_count /= contents.passes;
+    return network_weights(n);
+}
+
+DEVICE_TEST(a_first_layer_takes_its_batch_norms_gradient, TENSOR_CORES)
+{
+    static const struct {
+        const char *body;
+        bool fuses;
+    } cases[] = {
+        {NORMALISED(32) NORMALISED(8), true},
+        {NORMALISED(12) NORMALISED(12) "[shortcut]\nfrom=0\n", true},
+        {NORMALISED(8) NORMALISED(16) ROUTE("1,0") NORMALISED(8), true},
+        {"[conv]\nbatch_normalize=1\nfilters=40\nsize=3\nstride=2\nactivation=swish\n", true},
+        /* Pooled; too large a window; with a data gradient, though its input is narrow. */
+        {NORMALISED(16) HALVED(maxpool), false},
+        {"[conv]\nbatch_normalize=1\nfilters=8\nsize=7\nactivation=leaky\n", false},
+        {"[conv]\nfilters=3\nsize=1\nactivation=linear\n" NORMALISED(8), false},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        if (!test_case(i)) continue;
+        const char *path = test_write(
+            "first.cfg",
+            test_format("[net]\nheight=38\nwidth=26\nchannels=3\nbatch=8\nsubdivisions=4\n"
+                        "%s[avgpool]\n[connected]\noutput=5\nactivation=linear\n[softmax]\n",
+                        cases[i].body));
+        int count = 0;
+        floats still = train_once(path, 0, false, &count);
+        floats apart = train_once(path, 1, false, &count);
+        floats joined = train_once(path, 1, true, &count);
+        if (i == 0 && count == 0) test_skip("the device has no kernel for it");
+        assert_int_equal(count, cases[i].fuses);
+        double difference = floats_distance(joined, apart) / floats_distance(still, apart);
+        bool alike = difference <= (count ? storage_rounding(test_type()) : 0);
+        (alike ? test_case_note : test_case_fail)("updates differ by %.2g", difference);
+    }
+}
+
 static void close_device(void *resource)
 {
     device *d = resource;

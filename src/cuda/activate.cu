@@ -121,21 +121,6 @@ static __global__ void __launch_bounds__(TOTAL_THREADS)
     if (learns && normalised) *scale_total = scale_gradient;
 }
 
-/* Calls body(T{}, a constant that holds KIND). */
-template <class Body>
-static void with_activation(dtype type, activation kind, Body body)
-{
-    with_element_type(type, [&](auto element) {
-        if constexpr (sizeof element == 2) {
-            if (kind == ACTIVATION_LEAKY)
-                return body(element, std::integral_constant<activation, ACTIVATION_LEAKY>{});
-            if (kind == ACTIVATION_MISH)
-                return body(element, std::integral_constant<activation, ACTIVATION_MISH>{});
-        }
-        body(element, std::integral_constant<activation, ANY_ACTIVATION>{});
-    });
-}
-
 void gpu_activate(gpu_queue *q, const op &o)
 {
     with_activation(o.out.type, o.activation, [&](auto element, auto kind) {

@@ -8,6 +8,21 @@
  * usual ones get kernels of their own. The others are this, and are read from the op. */
 constexpr activation ANY_ACTIVATION = ACTIVATION_COUNT;
 
+/* Calls body(T{}, a constant that holds KIND). */
+template <class Body>
+void with_activation(dtype type, activation kind, Body body)
+{
+    with_element_type(type, [&](auto element) {
+        if constexpr (sizeof element == 2) {
+            if (kind == ACTIVATION_LEAKY)
+                return body(element, std::integral_constant<activation, ACTIVATION_LEAKY>{});
+            if (kind == ACTIVATION_MISH)
+                return body(element, std::integral_constant<activation, ACTIVATION_MISH>{});
+        }
+        body(element, std::integral_constant<activation, ANY_ACTIVATION>{});
+    });
+}
+
 /* The activation's input is x * scale + shift. */
 struct affine {
     pack<float> scale, shift;

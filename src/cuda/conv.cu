@@ -42,6 +42,11 @@ bool gpu_conv_pools(const gpu_card &card, const op &conv)
     return queued_for_hopper(&trial, conv);
 }
 
+bool gpu_conv_fuses_norm_grad(const gpu_card &card, const op &weight_grad)
+{
+    return uses_first_layer_kernel(card, weight_grad) && conv_first_norm_grad_fits(weight_grad);
+}
+
 bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad)
 {
     return queued_for_hopper(q, data_grad);
@@ -51,6 +56,8 @@ void gpu_conv(gpu_queue *q, const op &o)
 {
     if (tensor_exists(o.pooled))
         gpu_check(&q->status, queued_for_hopper(q, o) ? cudaSuccess : cudaErrorNotSupported);
+    else if (o.kind == OP_CONV_WEIGHT_GRAD && tensor_exists(o.stats))
+        conv_first_norm_grad(q, o);
     else if (uses_first_layer_kernel(q->card, o))
         conv_first(q, o);
     else if (conv_depthwise_fits(o))

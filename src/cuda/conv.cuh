@@ -16,6 +16,10 @@ inline int resident_blocks(const gpu_card &card, int most, size_t shared_bytes)
 bool conv_first_fits(const op &o);
 void conv_first(gpu_queue *q, const op &o);
 
+/* Of those, a weight gradient with `stats` and a small window. */
+bool conv_first_norm_grad_fits(const op &o);
+void conv_first_norm_grad(gpu_queue *q, const op &o);
+
 /* A group for each channel. */
 bool conv_depthwise_fits(const op &o);
 void conv_depthwise(gpu_queue *q, const op &o);

@@ -1,126 +1,18 @@
-/* The first layer: up to 4 input channels, so that a pixel is 8 bytes. Memory is the limit.
- *
- * A block takes several tiles of 16 x 16 results and 32 filters. It copies the next tile's patch
- * of the image to shared memory while it works on this one's. Two neighbouring pixels are one row
- * of an ldmatrix, so the windows are never laid out: a step of the product takes two such pairs of
- * taps, and a window of odd width gets one more tap, whose weights are zero. */
-#include "cuda/conv.cuh"
-#include "cuda/conv_epilogue.cuh"
-#include "cuda/conv_tensor_core.cuh"
+/* The first layer and its weight gradient, tiled as conv_first.cuh says. Memory is the limit. */
+#include "cuda/conv_first.cuh"
+
+using namespace first_layer;
 
 namespace
 {
 
 constexpr int WARPS = 4, THREADS = WARPS * WARP;
-constexpr int SIDE = 16, FILTERS = 32, FILTER_PACKS = FILTERS / PACK;
-constexpr int PIXEL_BYTES = 8, STEP_DEPTH = 16;
 constexpr int WARP_STEPS = 4; /* of the weight gradient */
 constexpr int MOST_PATCH_BYTES = 16 * 1024;
 constexpr int FORWARD_BLOCKS = 5, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
 
 /* Multiprocessors store at different rates, and short blocks let the faster ones take more. */
 constexpr int FORWARD_WAVES = 8;
-
-/* ldmatrix wants rows on 16 bytes. With an odd stride, every other window begins between them, and
- * is read from a second copy that lies 8 bytes out of step, on the banks that the first leaves. */
-struct patch_layout {
-    divisor width, pairs_across;
-    int pixels, pairs, steps;
-    int second_copy; /* its offset, or 0 */
-    int bytes;
-
-    patch_layout() = default;
-    explicit patch_layout(const window &w) : pairs_across(DIVIDE_UP(w.x.size, 2))
-    {
-        width = divisor(ROUND_UP((SIDE - 1) * w.x.stride, 2) + 2 * pairs_across.value);
-        pixels = ((SIDE - 1) * w.y.stride + w.y.size) * (int)width.value;
-        pairs = w.y.size * (int)pairs_across.value;
-        steps = DIVIDE_UP(pairs, 2);
-        second_copy = w.x.stride % 2 ? ROUND_UP(pixels * PIXEL_BYTES, 128) + 64 - PIXEL_BYTES : 0;
-        bytes = ROUND_UP(second_copy + pixels * PIXEL_BYTES, 128);
-    }
-};
-
-struct first_job {
-    tensor in, weights, grad;
-    kernel_phase phase;
-    patch_layout patch;
-    point_grid tiles;
-    int tile_count; /* in a statistic group */
-
-    /* A tile's first result. */
-    __device__ point corner(int tile) const
-    {
-        point p = tiles.at(blockIdx.z * tile_count + tile);
-        return {p.n, p.y * SIDE, p.x * SIDE};
-    }
-    /* Where in the patch a result's window begins. */
-    __device__ uint32_t window_offset(int y, int x) const
-    {
-        return (y * phase.y.in_step * patch.width.value + x * phase.x.in_step) * PIXEL_BYTES +
-               x % 2 * patch.second_copy;
-    }
-    /* Where in a window one half of a step lies. */
-    __device__ uint32_t pair_offset(int step, int half) const
-    {
-        uint32_t down = min(2 * step + half, patch.pairs - 1);
-        int across = peel(down, patch.pairs_across);
-        return (down * patch.width.value + 2 * across) * PIXEL_BYTES;
-    }
-    /* The row of the weights for a unit of depth, or -1. */
-    __device__ int weight_row(uint32_t depth) const
-    {
-        uint32_t down = depth / PACK;
-        int across = 2 * peel(down, patch.pairs_across) + (int)(depth / NARROW_PACK % 2);
-        int channel = (int)(depth % NARROW_PACK);
-        bool exists = (int)down < weights.n && across < weights.h && channel < weights.w;
-        return exists ? pixel_index(weights, {(int)down, across, channel}) : -1;
-    }
-};
-
-__device__ __forceinline__ void copy_patch(uint32_t to, const first_job &job, point corner)
-{
-    const tensor &in = job.in;
-    point p = job.phase.source_of(corner);
-    const uint16_t *first =
-        pixels_after(tensor_at<uint16_t>(in, 0, 0), pixel_index(in, p), in.stride);
-#pragma unroll 3
-    for (int i = threadIdx.x; i < job.patch.pixels; i += THREADS) {
-        uint32_t down = i;
-        int across = peel(down, job.patch.width);
-        const uint16_t *from = pixels_after(first, (int)down * in.w + across, in.stride);
-        bool exists = is_below(p.y + (int)down, in.h) && is_below(p.x + across, in.w);
-        copy_async<PIXEL_BYTES>(to + i * PIXEL_BYTES, from, exists);
-        if (job.patch.second_copy)
-            copy_async<PIXEL_BYTES>(to + i * PIXEL_BYTES + job.patch.second_copy, from, exists);
-    }
-}
-
-/* Calls work(stage, corner) for each of the block's tiles, once copy(stage, corner) has filled that
- * stage. `prepare` runs while the first copy is under way. */
-template <class Copy, class Prepare, class Work>
-__device__ __forceinline__ void for_each_tile(const first_job &job, uint32_t stages,
-                                              int stage_bytes, Copy copy, Prepare prepare,
-                                              Work work)
-{
-    uint32_t stage = stages, other = stages + stage_bytes;
-    point next = job.corner((int)blockIdx.y);
-    copy(stage, next);
-    copies_commit();
-    prepare();
-    for (int tile = blockIdx.y; tile < job.tile_count; tile += gridDim.y) {
-        point corner = next;
-        next = job.corner(tile + (int)gridDim.y);
-        copies_await<0>();
-        __syncthreads();
-        if (tile + (int)gridDim.y < job.tile_count) copy(other, next);
-        copies_commit();
-        work(stage, corner);
-        uint32_t spent = stage;
-        stage = other;
-        other = spent;
-    }
-}
 
 /* A unit of depth's weights. Pair t of group j holds the filters 8 t + 2 j and the next, so that
  * the four products leave each lane with a whole pack. The padding spreads rows over the banks. */
@@ -216,30 +108,12 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
     await_previous_kernel();
     for_each_tile(
         job, shared_address(first_shared), job.patch.bytes,
-        [&](uint32_t patch, point corner) { copy_patch(patch, job, corner); },
+        [&](uint32_t patch, point corner) { copy_patch<THREADS>(patch, job, corner); },
         [&] { copy_weights(lines, job); }, work);
     if constexpr (MOMENTS)
         moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
                         blockIdx.z * gridDim.y + blockIdx.y,
                         {first, FILTERS, out.c, column, (int)threadIdx.x / 4, THREADS / 4});
-}
-
-constexpr int GRAD_TILE_BYTES = SIDE * SIDE * FILTER_PACKS * 16;
-
-__device__ __forceinline__ void copy_grad_tile(uint32_t to, const first_job &job, point corner)
-{
-    constexpr int LINES_AT_ONCE = THREADS / (SIDE * FILTER_PACKS);
-    const tensor &grad = job.grad;
-    int place = (int)threadIdx.x / FILTER_PACKS, pack = (int)threadIdx.x % FILTER_PACKS;
-    int filter = (int)blockIdx.x * FILTERS + pack * PACK;
-    point p = {corner.n, corner.y + place / SIDE, corner.x + place % SIDE};
-    const uint16_t *first =
-        pixels_after(tensor_at<uint16_t>(grad, 0, filter), pixel_index(grad, p), grad.stride);
-    int lines = p.x < grad.w && filter < grad.c ? grad.h - p.y : 0;
-#pragma unroll
-    for (int y = 0; y < SIDE; y += LINES_AT_ONCE)
-        copy_async<16>(to + swizzled<FILTER_PACKS>(place, pack) + y * (GRAD_TILE_BYTES / SIDE),
-                       pixels_after(first, y * grad.w, grad.stride), y < lines);
 }
 
 /* A warp's share of the weight gradient: WARP_STEPS steps' rows of the weights, summed over some
@@ -251,14 +125,13 @@ struct gradient_share {
 
     __device__ explicit gradient_share(const first_job &job)
     {
-        int steps = job.patch.steps, lane = (int)(threadIdx.x % WARP);
+        int steps = job.patch.steps;
         teams = steps <= WARP_STEPS ? WARPS : steps <= 2 * WARP_STEPS ? WARPS / 2 : 1;
         member = (int)threadIdx.x / WARP / teams;
         team = (int)threadIdx.x / WARP % teams;
 #pragma unroll
         for (int s = 0; s < WARP_STEPS; s++)
-            windows[s] = job.pair_offset(member * WARP_STEPS + s, lane / 8 % 2) +
-                         job.window_offset(0, lane / 16 * 8 + lane % 8);
+            windows[s] = job.transposed_offset(member * WARP_STEPS + s);
     }
 
     template <class T>
@@ -267,7 +140,7 @@ struct gradient_share {
         uint32_t lane = threadIdx.x % WARP;
 #pragma unroll 2
         for (int y = team; y < SIDE; y += teams) {
-            uint32_t b[2][4], line = grads + y * (GRAD_TILE_BYTES / SIDE);
+            uint32_t b[2][4], line = grads + y * (RESULT_TILE_BYTES / SIDE);
             load_matrices<true>(b[0], line + swizzled<FILTER_PACKS>(lane % 16, lane / 16));
             load_matrices<true>(b[1], line + swizzled<FILTER_PACKS>(lane % 16, lane / 16 + 2));
 #pragma unroll
@@ -308,37 +181,27 @@ template <class T>
 __global__ void __launch_bounds__(THREADS, GRADIENT_BLOCKS)
     first_weight_grad_kernel(const __grid_constant__ first_job job, float *partials)
 {
-    static_assert(2 * GRAD_TILE_BYTES >= column_sums<2 * WARP_STEPS>::shared_bytes(THREADS));
+    static_assert(2 * RESULT_TILE_BYTES >= column_sums<2 * WARP_STEPS>::shared_bytes(THREADS));
     if (!HAS_MMA) return;
     extern __shared__ __align__(128) char first_shared[];
     gradient_share share(job);
     auto copy = [&](uint32_t stage, point corner) {
-        copy_grad_tile(stage, job, corner);
-        copy_patch(stage + GRAD_TILE_BYTES, job, corner);
+        copy_result_tile<THREADS>(stage, job.grad, corner);
+        copy_patch<THREADS>(stage + RESULT_TILE_BYTES, job, corner);
     };
     await_previous_kernel();
     for_each_tile(
-        job, shared_address(first_shared), GRAD_TILE_BYTES + job.patch.bytes, copy, [] {},
-        [&](uint32_t stage, point) { share.add_tile<T>(job, stage, stage + GRAD_TILE_BYTES); });
-    share.publish(partials + blockIdx.y * tensor_pixels(job.weights) * job.weights.stride,
+        job, shared_address(first_shared), RESULT_TILE_BYTES + job.patch.bytes, copy, [] {},
+        [&](uint32_t stage, point) { share.add_tile<T>(job, stage, stage + RESULT_TILE_BYTES); });
+    share.publish(partials + blockIdx.y * weight_floats(job.weights),
                   reinterpret_cast<float *>(first_shared), job);
-}
-
-/* Enough blocks to fill the card `waves` times. */
-launch_shape shape_of(const gpu_card &card, const op &o, const first_job &job, int most_resident,
-                      int waves, size_t shared_bytes)
-{
-    int slices = DIVIDE_UP(job.weights.c, FILTERS), groups = conv_statistic_groups(o);
-    int blocks = waves * card.multiprocessors * resident_blocks(card, most_resident, shared_bytes);
-    int parts = MIN(MAX(blocks / (slices * groups), 1), job.tile_count);
-    return {dim3(slices, parts, groups), THREADS, shared_bytes};
 }
 
 template <class T>
 void queue_forward(gpu_queue *q, const op &o, const first_job &job)
 {
     size_t bytes = 2 * job.patch.bytes + job.patch.steps * STEP_DEPTH * sizeof(weight_line);
-    launch_shape shape = shape_of(q->card, o, job, FORWARD_BLOCKS, FORWARD_WAVES,
+    launch_shape shape = shape_of(q->card, o, job, THREADS, FORWARD_BLOCKS, FORWARD_WAVES,
                                   MAX(bytes, moment_sums::shared_bytes(THREADS)));
     auto kernel =
         tensor_exists(o.stats) ? first_forward_kernel<T, true> : first_forward_kernel<T, false>;
@@ -350,9 +213,9 @@ void queue_forward(gpu_queue *q, const op &o, const first_job &job)
 template <class T>
 void queue_weight_grad(gpu_queue *q, const op &o, const first_job &job)
 {
-    launch_shape shape =
-        shape_of(q->card, o, job, GRADIENT_BLOCKS, 1, 2 * (GRAD_TILE_BYTES + job.patch.bytes));
-    size_t floats = tensor_pixels(o.out) * o.out.stride;
+    launch_shape shape = shape_of(q->card, o, job, THREADS, GRADIENT_BLOCKS, 1,
+                                  2 * (RESULT_TILE_BYTES + job.patch.bytes));
+    size_t floats = weight_floats(o.out);
     float *partials = queue_scratch<float>(q, shape.grid.y * floats);
     queue_launch(q, "conv first weight grad", first_weight_grad_kernel<T>, shape, job, partials);
     gpu_add_partials(q, static_cast<float *>(o.out.data), partials, (int)shape.grid.y, floats);
@@ -376,10 +239,7 @@ bool conv_first_fits(const op &o)
 
 void conv_first(gpu_queue *q, const op &o)
 {
-    first_job job = {o.in, conv_shapes_of(o).weights, o.grad, kernel_phase(conv_phase_at(o, 0), 1),
-                     patch_layout(o.conv.window)};
-    job.tiles = point_grid(DIVIDE_UP(job.phase.y.count, SIDE), DIVIDE_UP(job.phase.x.count, SIDE));
-    job.tile_count = job.tiles.count(o.in.n / conv_statistic_groups(o));
+    first_job job = first_job_of(o);
     with_16_bit_type(o.in.type, [&](auto element) {
         if (o.kind == OP_CONV)
             queue_forward<decltype(element)>(q, o, job);

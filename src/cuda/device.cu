@@ -73,6 +73,11 @@ static bool reads_narrow(device *d, const op *conv)
     return gpu_conv_reads_narrow(gpu_enter(d)->card, *conv);
 }
 
+static bool fuses_norm_grad(device *d, const op *weight_grad)
+{
+    return gpu_conv_fuses_norm_grad(gpu_enter(d)->card, *weight_grad);
+}
+
 /* Each clock, on one multiprocessor, with fp32 sums. GeForce cards do those at half rate. */
 static int tensor_flops(int capability, bool geforce)
 {
@@ -187,6 +192,7 @@ static void fill_interface(device *d)
     d->scratch_bytes = program_scratch_bytes;
     d->pools_in_conv = pools_in_conv;
     d->reads_narrow = reads_narrow;
+    d->fuses_norm_grad = fuses_norm_grad;
     d->compile = program_compile;
     d->run = program_run;
     d->discard = program_discard;

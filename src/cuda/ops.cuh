@@ -10,6 +10,7 @@ void gpu_op(gpu_queue *q, const op &o);
 void gpu_conv(gpu_queue *q, const op &o);
 bool gpu_conv_reads_narrow(const gpu_card &card, const op &conv);
 bool gpu_conv_pools(const gpu_card &card, const op &conv);
+bool gpu_conv_fuses_norm_grad(const gpu_card &card, const op &weight_grad);
 
 /* Each returns false, having queued nothing, if the op is not for it. */
 bool gpu_conv_with_sums(gpu_queue *q, const op &data_grad);

@@ -51,6 +51,8 @@ struct device {
     bool (*reads_narrow)(device *d, const op *conv);
     /* Whether it takes this OP_CONV, which has `pooled`. NULL if it takes none. */
     bool (*pools_in_conv)(device *d, const op *conv);
+    /* Whether it takes this OP_CONV_WEIGHT_GRAD, which has `stats`. NULL if it takes none. */
+    bool (*fuses_norm_grad)(device *d, const op *weight_grad);
 
     /* Keeps its own copy of the ops, and allocates all that run() needs. */
     device_program *(*compile)(device *d, const op *ops, int count, error *err);

@@ -32,11 +32,6 @@ static bool can_pool(const graph *g, device *d, const op *o, const op *pool)
     return g->training && o->kind == OP_ACTIVATE && tensor_exists(o->stats);
 }
 
-static void remove_op(graph *g, op *o)
-{
-    memmove(o, o + 1, (size_t)(g->pass.items + --g->pass.count - o) * sizeof *o);
-}
-
 /* Returns whether the pool's work has been handed over. */
 static bool distribute(graph *g, device *d, const op *pool)
 {
@@ -106,7 +101,7 @@ static void trim_output(graph *g, op *o)
     tensor home = read.copy ? read.copy->out : graph_map(g, whole.h, whole.w, count);
     graph_site(g, whole)->parent = home.id;
     graph_site(g, whole)->first_channel = -read.first;
-    if (read.copy) remove_op(g, read.copy);
+    if (read.copy) graph_remove(g, read.copy);
 }
 
 void graph_fuse_pools(graph *g, device *d)
@@ -114,7 +109,7 @@ void graph_fuse_pools(graph *g, device *d)
     for (int i = 0; i < g->pass.count && !g->failed; i++) {
         op *o = &g->pass.items[i];
         if (!is_halving(g, o) || !distribute(g, d, o)) continue;
-        remove_op(g, o);
+        graph_remove(g, o);
         i--;
     }
     for (int i = 0; i < g->pass.count && !g->failed; i++)

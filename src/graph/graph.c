@@ -181,6 +181,11 @@ tensor graph_add(graph *g, op o)
     return graph_append(g, &g->pass, o);
 }
 
+void graph_remove(graph *g, op *o)
+{
+    memmove(o, o + 1, (size_t)(g->pass.items + --g->pass.count - o) * sizeof *o);
+}
+
 /* All heads share one truth: boxes, a probability for each class, or a pair's flow. */
 static tensor truth_for(graph *g, const op *loss)
 {

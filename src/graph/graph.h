@@ -132,6 +132,9 @@ tensor graph_append(graph *g, op_list *list, op o);
 /* Appends the op to the pass and returns its `out`. */
 tensor graph_add(graph *g, op o);
 
+/* Takes an op out of the pass, whose later ops move up. */
+void graph_remove(graph *g, op *o);
+
 /* Makes `outputs` a head and returns its `out`. In training, `loss` is added too: it gets its out,
  * truth and report here, and its `in` unless it has one. */
 tensor graph_add_head(graph *g, op outputs, op loss);

@@ -20,6 +20,9 @@ void graph_fuse_siblings(graph *g);
 /* Appends the backward pass, which adds to the parameters' gradients. */
 void graph_differentiate(graph *g);
 
+/* Moves batch norm's gradient into the weight gradients that alone read it, where `d` can. */
+void graph_fuse_norm_grads(graph *g, device *d);
+
 /* Moves batch norm's backward sums into the data gradients that finish their operand. */
 void graph_fuse_norm_sums(graph *g);
 

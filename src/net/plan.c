@@ -120,6 +120,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
     if (saves_passes) graph_fuse_pools(g, p->net->device);
     if (r->training) {
         graph_differentiate(g);
+        if (saves_passes) graph_fuse_norm_grads(g, p->net->device);
         if (saves_passes) graph_fuse_norm_sums(g);
         p->update_report = net_build_update(g, p->net, r->batch);
     } else if (!r->unfused) {

@@ -229,3 +229,36 @@ estimate expect_activate_grad(const oracle *r, const tensor *role, place p)
     return times(row_value(&o->stats, group, STAT_SCALE, p.c),
                  minus(g, scaled(shared, 1 / (double)group_size(o, &o->in))));
 }
+
+static oracle inner_norm_grad(const oracle *r)
+{
+    oracle inner = *r;
+    inner.op.kind = OP_ACTIVATE_GRAD;
+    inner.op.in = r->op.other;
+    return inner;
+}
+
+/* The roundings are independent, so each element is given its share of their chance_bound. */
+bool prepare_inner_norm_grad(oracle *r, arena *a, error *err)
+{
+    oracle inner = inner_norm_grad(r);
+    const op *o = &inner.op;
+    r->gradients = ARENA_NEW(a, estimate, element_count(&o->grad), err);
+    if (!r->gradients || !oracle_prepare(&inner, a, err)) return false;
+    r->sums = inner.sums;
+    double pixels = (double)tensor_pixels(o->grad);
+    double rounding = r->input_rounding * chance_bound(pixels, pixels) / pixels;
+    for (size_t i = 0; i < element_count(&o->grad); i++) {
+        place p = element_place(&o->grad, i);
+        double scale = row_value(&o->stats, group_of(o, &o->in, p), STAT_SCALE, p.c).value;
+        r->gradients[i] = expect_activate_grad(&inner, &o->out, p);
+        r->gradients[i].slack += rounding * fabs(scale * gradient_before_activation(o, p).value);
+    }
+    return true;
+}
+
+estimate expect_inner_param_grad(const oracle *r, place p)
+{
+    oracle inner = inner_norm_grad(r);
+    return parameter_gradient(&inner, p);
+}

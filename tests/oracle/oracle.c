@@ -142,7 +142,8 @@ static estimate without_addend(const oracle *r, const tensor *role, place p)
     switch (o->kind) {
     case OP_CONV: return role == &o->pooled ? expect_conv_pooled(o, p) : expect_conv(o, p);
     case OP_CONV_DATA_GRAD: return expect_conv_data_grad(o, p);
-    case OP_CONV_WEIGHT_GRAD: return expect_conv_weight_grad(o, p);
+    case OP_CONV_WEIGHT_GRAD:
+        return role == &o->out ? expect_conv_weight_grad(r, p) : expect_inner_param_grad(r, p);
     case OP_MOMENTS: return expect_moments(r, role, p);
     case OP_ROLLING_STATS: return expect_rolling_stats(o, p);
     case OP_ACTIVATE: return expect_activate(o, role, p);
@@ -187,6 +188,8 @@ estimate oracle_at(const oracle *r, const tensor *role, place p)
 bool oracle_prepare(oracle *r, arena *a, error *err)
 {
     const op *o = &r->op;
+    if (o->kind == OP_CONV_WEIGHT_GRAD && tensor_exists(o->stats))
+        return prepare_inner_norm_grad(r, a, err);
     if (o->kind != OP_MOMENTS && o->kind != OP_ACTIVATE_GRAD && o->kind != OP_NORM_SUMS)
         return true;
     int groups = statistic_groups(o), channels = MAX(o->in.c, o->grad.c);

@@ -18,7 +18,8 @@ typedef struct {
     op op; /* as it is before it runs */
     /* The relative rounding that `in` or `grad` may have had since an op took its sums. */
     double input_rounding;
-    estimate *sums; /* two for each group of images and channel */
+    estimate *sums;      /* two for each group of images and channel */
+    estimate *gradients; /* what a weight gradient with stats makes of each element of `grad` */
 } oracle;
 
 /* Adds up what many elements share. */

@@ -9,7 +9,7 @@ estimate expect_activation_slope(activation kind, estimate u);
 estimate expect_conv(const op *o, place p);
 estimate expect_conv_pooled(const op *o, place p);
 estimate expect_conv_data_grad(const op *o, place p);
-estimate expect_conv_weight_grad(const op *o, place p);
+estimate expect_conv_weight_grad(const oracle *r, place p);
 estimate expect_pool(const op *o, place p);
 estimate expect_pool_grad(const op *o, place p);
 estimate expect_volume_pool(const op *o, place p);
@@ -26,6 +26,10 @@ estimate expect_moments(const oracle *r, const tensor *role, place p);
 estimate expect_rolling_stats(const op *o, place p);
 estimate expect_activate(const op *o, const tensor *role, place p);
 estimate expect_activate_grad(const oracle *r, const tensor *role, place p);
+
+/* For the OP_ACTIVATE_GRAD within a weight gradient with stats. */
+bool prepare_inner_norm_grad(oracle *r, arena *a, error *err);
+estimate expect_inner_param_grad(const oracle *r, place p);
 
 estimate expect_share(const op *o, place p);
 estimate expect_share_grad(const op *o, place p);

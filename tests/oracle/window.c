@@ -59,8 +59,9 @@ estimate expect_conv_data_grad(const op *o, place p)
     return sum;
 }
 
-estimate expect_conv_weight_grad(const op *o, place p)
+estimate expect_conv_weight_grad(const oracle *r, place p)
 {
+    const op *o = &r->op;
     window w = o->conv.window;
     int ky = p.n, kx = p.y, channel = p.c / (o->out.c / o->conv.groups) * o->out.w + p.x;
     estimate sum = {0};
@@ -69,8 +70,9 @@ estimate expect_conv_weight_grad(const op *o, place p)
             for (g.x = 0; g.x < o->grad.w; g.x++) {
                 int y = input_of(w.y, g.y, ky, o->in.h), x = input_of(w.x, g.x, kx, o->in.w);
                 if (y < 0 || x < 0) continue;
-                accumulate(&sum, exactly(element(&o->grad, g) *
-                                         element(&o->in, (place){g.n, y, x, channel})));
+                double in = element(&o->in, (place){g.n, y, x, channel});
+                accumulate(&sum, r->gradients ? scaled(r->gradients[element_index(&o->grad, g)], in)
+                                              : exactly(element(&o->grad, g) * in));
             }
         }
     }

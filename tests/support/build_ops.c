@@ -100,6 +100,14 @@ void add_norm_sums(trial *t, tensor shape)
     if (!trial_chance(t, 4)) trial_input(t, &t->op.param_grad, rows_of(NORM_ROWS, shape.c), -2, 2);
 }
 
+void add_norm_grad(trial *t, tensor shape)
+{
+    add_normalised_input(t, shape);
+    t->op.other = t->op.in;
+    *trial_operand_of(t, &t->op.other) = *trial_operand_of(t, &t->op.in);
+    if (!trial_chance(t, 4)) trial_input(t, &t->op.param_grad, rows_of(NORM_ROWS, shape.c), -2, 2);
+}
+
 void build_norm_sums(trial *t, int number)
 {
     tensor shape = random_shape(t, number);

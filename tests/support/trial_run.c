@@ -246,6 +246,7 @@ static oracle oracle_for(trial *t, const op *after, int role)
         r.op.grad = summed_channels(t, after);
         r.input_rounding = storage_rounding(after->out.type);
     }
+    if (r.op.kind == OP_CONV_WEIGHT_GRAD) r.input_rounding = storage_rounding(r.op.grad.type);
     assert_ok(oracle_prepare(&r, &t->memory, test_error()));
     return r;
 }
