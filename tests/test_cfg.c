@@ -98,6 +98,14 @@ DEVICE_TEST(a_comment_after_an_activation_is_a_warning, CPU_ONLY)
     assert_contains(test_warnings(), "activation=relu");
 }
 
+DEVICE_TEST(anchors_that_darknet_would_misread_are_used_as_meant_with_a_warning, CPU_ONLY)
+{
+    assert_same_as_clean(replaced(clean, "4,4, 6,8", "4,4  6,8"));
+    assert_contains(test_warnings(), "lacks a comma");
+    assert_same_as_clean(replaced(clean, "num=6", "num=4"));
+    assert_contains(test_warnings(), "write num=6");
+}
+
 TEST(a_key_like_no_other_is_a_warning)
 {
     open_text(replaced(clean, "batch=8", "max_epochs=3\nbatch=8"));
@@ -222,11 +230,10 @@ static void check_stock_net(const net *n, char *const *columns)
         test_case_fail("layers, output and floats are %s, not %s", ours, listed);
 }
 
-/* Two stock cfgs have broken lists of anchors, which Darknet misreads without a word. */
-static bool is_fair_refusal(const char *file, const char *message)
+/* One stock cfg names a file that is not among them. */
+static bool is_fair_refusal(const char *message)
 {
-    bool broken = strcmp(file, "cspx-p7-mish.cfg") == 0 || strcmp(file, "cspx-p7-mish_hp.cfg") == 0;
-    return strstr(message, broken ? "anchors" : "supported") || strstr(message, "9k.tree: cannot");
+    return strstr(message, "supported") || strstr(message, "9k.tree: cannot");
 }
 
 TEST(stock_cfgs_have_the_listed_shapes_or_are_refused_by_name)
@@ -245,8 +252,7 @@ TEST(stock_cfgs_have_the_listed_shapes_or_are_refused_by_name)
         if (n)
             check_stock_net(n, columns);
         else
-            (is_fair_refusal(columns[FILE_COLUMN], message) ? test_case_note
-                                                            : test_case_fail)("%s", message);
+            (is_fair_refusal(message) ? test_case_note : test_case_fail)("%s", message);
         net_close(n);
     }
 }

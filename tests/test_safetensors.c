@@ -5,7 +5,7 @@
 
 #define ENTRY(name, shape, start, end)                                                             \
     "\"" name "\":{\"dtype\":\"F32\",\"shape\":[" shape "],\"data_offsets\":[" #start "," #end "]" \
-                                                                                               "}"
+    "}"
 #define KERNEL ENTRY("module.stem.weight", "2,3,1,1", 0, 24)
 #define BIAS ENTRY("stem.bias", "2", 24, 32)
 

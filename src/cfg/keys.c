@@ -4,6 +4,7 @@
 #include "base/tally.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -73,9 +74,25 @@ static bool split_list(cfg_words *words, const reading *r, char *text)
     return true;
 }
 
+/* Darknet deletes spaces, so where a comma was forgotten it reads two numbers as one. */
+static void mend_missing_commas(const reading *r, char *text)
+{
+    for (char *gap = text; *(gap += strcspn(gap, " \t")); gap += strspn(gap, ", \t")) {
+        if (!isdigit((unsigned char)gap[-1]) || !isdigit((unsigned char)gap[strspn(gap, " \t")]))
+            continue;
+        *gap = ',';
+        error_warn(r->err,
+                   "%s:%d: %s lacks a comma between two numbers. They are read apart, but Darknet "
+                   "runs them together\n"
+                   "  fix: add the comma, or delete the space if Darknet trained the weights",
+                   r->section->path, cfg_find(r->section, r->key->name)->line, r->key->name);
+    }
+}
+
 static bool read_numbers(void *field, const reading *r, char *text)
 {
     cfg_words words;
+    if (r->key->type == CFG_TYPE_FLOATS) mend_missing_commas(r, text);
     if (!split_list(&words, r, text)) return false;
     bool whole = r->key->type == CFG_TYPE_INTS;
     void *items =

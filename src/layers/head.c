@@ -10,6 +10,21 @@ static int own_anchor(const head_keys *k, int slot)
     return k->mask.count ? k->mask.items[slot] : slot;
 }
 
+/* Darknet keeps only `num` anchors, and reads past them for a mask that names a later one. */
+static void raise_num_to_mask(head_keys *k, const layer_site *at, error *err)
+{
+    int needed = k->num;
+    for (int i = 0; i < k->mask.count; i++) needed = MAX(needed, k->mask.items[i] + 1);
+    if (needed == k->num || needed > k->anchors.count / 2) return;
+    if (at->first_build)
+        error_warn(err,
+                   "%s:%d: mask names anchors past num=%d, so the first %d pairs are used\n  fix: "
+                   "write num=%d",
+                   at->cfg->path, cfg_find(at->cfg, "mask")->line, k->num, needed,
+                   k->anchors.count / 2);
+    k->num = needed;
+}
+
 static bool check_anchors(const layer_site *at, const head_keys *k, int slots, error *err)
 {
     const char *key = k->mask.count ? "mask" : "num";
@@ -108,9 +123,11 @@ static tensor build_table(graph *g, const head_keys *k, const yolo_settings *s, 
     return graph_constant(g, table, 1, bytes);
 }
 
-bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *k,
+bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *written,
                 yolo_settings settings, const float *class_weights)
 {
+    head_keys mended = *written, *k = &mended;
+    raise_num_to_mask(k, at, g->err);
     tensor in = at->previous;
     settings.classes = k->classes;
     settings.anchors = k->mask.count ? k->mask.count : k->num;

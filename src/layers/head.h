@@ -35,5 +35,5 @@ typedef struct {
 
 /* Adds a head on the previous layer. This fills in the counts in `settings`. `class_weights` has
  * one for each class, or is NULL. */
-bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *k,
+bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *written,
                 yolo_settings settings, const float *class_weights);

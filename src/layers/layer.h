@@ -36,6 +36,7 @@ typedef struct {
     detector_traits *detector;
     const char *const *names; /* of all layers; NULL where there is none */
     layer_loop *loop;
+    bool first_build; /* later ones, for plans, repeat no warnings */
 } layer_site;
 
 typedef struct {

@@ -65,6 +65,7 @@ bool net_build_layers(tensor *outputs, detector_traits *detector, graph *g, cons
         .detector = detector,
         .names = list_names(g, n),
         .loop = &loop,
+        .first_build = detector == &n->detector,
     };
     if (g->failed)
         return !g->err->out_of_memory && cfg_fail(g->err, at.net, "width", "%s", g->err->message);
