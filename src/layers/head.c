@@ -14,8 +14,10 @@ static int own_anchor(const head_keys *k, int slot)
 static void raise_num_to_mask(head_keys *k, const layer_site *at, error *err)
 {
     int needed = k->num;
-    for (int i = 0; i < k->mask.count; i++) needed = MAX(needed, k->mask.items[i] + 1);
-    if (needed == k->num || needed > k->anchors.count / 2) return;
+    for (int i = 0; i < k->mask.count; i++)
+        if (k->mask.items[i] < MIN(k->anchors.count / 2, HEAD_MAX_ANCHORS))
+            needed = MAX(needed, k->mask.items[i] + 1);
+    if (needed == k->num) return;
     if (at->first_build)
         error_warn(err,
                    "%s:%d: mask names anchors past num=%d, so the first %d pairs are used\n  fix: "
