@@ -154,7 +154,7 @@ DEVICE_TEST(a_scorer_follows_the_live_parameters, EVERY_TYPE)
     labelled_box truths[] = {{cell_box(1, 2), 0}, {cell_box(3, 0), 1}, {cell_box(0, 0), 1}};
     dataset_item items[] = {{"a", 1, toy_image(1, 2, 0), truths, .box_count = 1},
                             {"b", 2, toy_image(3, 0, 1), truths + 1, .box_count = 2}};
-    dataset set = {"list", items, 2, 2};
+    dataset set = {"list", items, .count = 2, .listed = 2};
     scorer *s =
         scorer_open(n, &set, &(scorer_request){test_type(), .device_share = 0.5f}, test_error());
     assert_ok(s && scorer_run(s, test_error()));

@@ -198,8 +198,8 @@ enum { WIDTH = 96, HEIGHT = 64, BATCH = 48, MARKED_IMAGES = 9 };
 static dataset marked_set(void)
 {
     random_stream r = random_start(3, 0);
-    dataset set = {"marked", test_alloc(MARKED_IMAGES, sizeof *set.items), MARKED_IMAGES,
-                   MARKED_IMAGES};
+    dataset set = {"marked", test_alloc(MARKED_IMAGES, sizeof *set.items), .count = MARKED_IMAGES,
+                   .listed = MARKED_IMAGES};
     for (int i = 0; i < set.count; i++) {
         image im = blank_image(150 + 20 * i, 310 - 20 * i);
         int w = im.width / 3, h = im.height / 4;
