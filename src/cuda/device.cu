@@ -122,7 +122,9 @@ static bool find_card(int ordinal, error *err)
 {
     int driver = 0, count = 0;
     cudaDriverGetVersion(&driver);
-    if (driver == 0) return error_set(err, "no NVIDIA driver is installed");
+    if (driver == 0)
+        return error_set(err,
+                         "no NVIDIA GPU driver is installed\n  fix: install one, or use the CPU");
     cudaError_t status = cudaGetDeviceCount(&count);
     if (status == cudaErrorInsufficientDriver)
         return error_set(err,
