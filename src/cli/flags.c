@@ -120,7 +120,8 @@ static bool parse_flag(const flag_set *sets, word_list words, int *at, error *er
     }
 
     const char *next = *at + 1 < words.count ? words.items[*at + 1] : "";
-    bool next_is_flag = is_flag(next) && !isdigit((unsigned char)next[1]) && next[1] != '.';
+    bool next_is_flag =
+        *next && is_flag(next) && !isdigit((unsigned char)next[1]) && next[1] != '.';
     const char *value = equals ? equals + 1 : next_is_flag ? "" : next;
     if (!*value)
         return error_set(err, "%s needs a value\n  fix: write %s %s", f->name, f->name, f->value);

@@ -134,7 +134,8 @@ static void open_device(const target *on)
 {
     error *err = test_error();
     here.device = on->gpu ? gpu_open(0, on->tier, err) : cpu_open(CPU_THREADS, err);
-    if (!here.device && on->gpu && !test_get_options()->needs_gpu) test_skip(err->message);
+    if (!here.device && on->gpu && !test_get_options()->needs_gpu)
+        test_skip(strtok(err->message, "\n"));
     assert_ok(here.device);
 }
 
