@@ -2,6 +2,7 @@
  * the current folder, where it puts a first input in corpus/. SAMPLES is the path of tests/samples.
  */
 #include "base/file.h"
+#include "data/array.h"
 #include "data/flow_field.h"
 #include "data/labels.h"
 #include "data/pairs.h"
@@ -132,6 +133,14 @@ static void fuzz_flo(arena *a)
     if (flow_field_read(&field, a, INPUT, &failure)) flow_field_longest(&field);
 }
 
+static void fuzz_npy(arena *a)
+{
+    (void)a;
+    float values[2];
+    array_read(values, INPUT, &(net_settings){.width = 2, .height = 1, .depth = 1, .channels = 1},
+               &failure);
+}
+
 #define BYTES(text) .seed = (text), .seed_size = sizeof(text) - 1
 
 static const struct fuzz_target {
@@ -149,6 +158,9 @@ static const struct fuzz_target {
      BYTES("\x43\0\0\0\0\0\0\0{\"a.weight\":{\"dtype\":\"F32\",\"shape\":[1,1,1,1],"
            "\"data_offsets\":[0,4]}}\0\0\0\0")},
     {"checkpoint", fuzz_checkpoint, .sample = "tiny_last.state"},
+    {"npy", fuzz_npy,
+     BYTES("\x93NUMPY\1\0\x38\0{'descr': '<f4', 'fortran_order': False, 'shape': (2,)}\n"
+           "\0\0\0\0\0\0\0\0")},
     {"flo", fuzz_flo, BYTES("PIEH\1\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0")},
 };
 
