@@ -122,9 +122,7 @@ static bool find_card(int ordinal, error *err)
 {
     int driver = 0, count = 0;
     cudaDriverGetVersion(&driver);
-    if (driver == 0)
-        return error_set(err,
-                         "no NVIDIA GPU driver is installed\n  fix: install one, or use the CPU");
+    if (driver == 0) return error_set(err, "no NVIDIA driver is installed");
     cudaError_t status = cudaGetDeviceCount(&count);
     if (status == cudaErrorInsufficientDriver)
         return error_set(err,

@@ -45,6 +45,13 @@ static device *open_cpu(error *err)
     return NULL;
 }
 
+static device *open_chosen_gpu(int ordinal, conv_tier tier, error *err)
+{
+    device *gpu = gpu_open(ordinal, tier, err);
+    if (!gpu && gpu_built_in()) error_append(err, "\n  fix: use a GPU that works, or the CPU");
+    return gpu;
+}
+
 device *device_open(const char *name, error *err)
 {
     const char *tier_name = getenv("DARKNET_TIER");
@@ -64,7 +71,7 @@ device *device_open(const char *name, error *err)
     int ordinal = strncasecmp(name, "gpu:", 4) == 0 ? read_count(name + 4)
                   : strcasecmp(name, "gpu") == 0    ? 0
                                                     : -1;
-    if (ordinal >= 0) return gpu_open(ordinal, (conv_tier)tier, err);
+    if (ordinal >= 0) return open_chosen_gpu(ordinal, (conv_tier)tier, err);
     error_set(err, "\"%s\" is not a device\n  fix: use cpu, gpu, or gpu:N for card N", name);
     return NULL;
 }
