@@ -265,7 +265,7 @@ static bool train_staged(staged_run *run, int steps, train_request request)
     trainer *t = trainer_open(run->net, test_device(), &run->task, &request, test_error());
     bool trained = t && trainer_run(t, &(train_observer){.stop = &run->stop}, test_error());
     trainer_close(t);
-    run->real->close(run->real);
+    train_task_close(run->real);
     return trained;
 }
 

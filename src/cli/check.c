@@ -66,9 +66,9 @@ static bool open_task(checkup *c)
 static bool warn_of_copies(const checkup *c)
 {
     tally copies = {0};
-    if (c->data.valid && !copies_find(&copies, c->task->training, c->task->validation, c->err))
+    if (c->data.valid && !copies_find(&copies, &c->task->training, &c->task->validation, c->err))
         return false;
-    tally_warn(&copies, c->task->training->path,
+    tally_warn(&copies, c->task->training.path,
                "images that are in the validation set too, which flatters the scores", c->err);
     return true;
 }
@@ -77,8 +77,8 @@ static void describe_sets(checkup *c)
 {
     const check_options *options = c->call->options;
     arena *a = c->call->memory;
-    printf("%d %s for training, and %d for validation\n", c->task->training_images, c->task->noun,
-           c->task->validation_images);
+    printf("%d %s for training, and %d for validation\n", c->task->training.count, c->task->noun,
+           c->task->validation.count);
     passes(c, warn_of_copies(c));
     if (!c->names) return;
     passes(c, check_boxes(c->net, c->task, c->names, a, c->err));
@@ -100,7 +100,7 @@ static void check_training(checkup *c, const char *data_path)
     passes(c, trainer_open_plans(&plans, a, n, c->task, precision, 0, c->err));
     if (passes(c, trainer_load_data(n, c->task, precision, c->err))) describe_sets(c);
     plan_set_close(&plans);
-    c->task->close(c->task);
+    train_task_close(c->task);
 }
 
 static int run(const invocation *call, error *err)

@@ -15,8 +15,8 @@ static bool print_classes(const net *n, const train_task *task, const char *cons
                           error *err)
 {
     int classes = n->detector.classes;
-    const int *training = dataset_count_boxes(task->training, a, classes, err);
-    const int *validation = dataset_count_boxes(task->validation, a, classes, err);
+    const int *training = dataset_count_boxes(&task->training, a, classes, err);
+    const int *validation = dataset_count_boxes(&task->validation, a, classes, err);
     if (!training || !validation) return false;
     tally absent = {0};
     puts("class  training  validation  name");
@@ -81,9 +81,9 @@ static bool print_anchors(const net *n, const dataset *set, arena *a, error *err
 bool check_boxes(const net *n, const train_task *task, const char *const *names, arena *a,
                  error *err)
 {
-    warn_of_small_boxes(n, detection_task_source(task), err);
+    warn_of_small_boxes(n, &task->source, err);
     return print_classes(n, task, names, a, err) &&
-           (dataset_most_boxes(task->training) == 0 || print_anchors(n, task->training, a, err));
+           (dataset_most_boxes(&task->training) == 0 || print_anchors(n, &task->training, a, err));
 }
 
 /* Fills `pixels`, which is laid out like `inputs`, by the op that training uses. */
@@ -144,7 +144,7 @@ bool check_draw_batch(const net *n, const train_task *task, const char *const *n
 {
     net_settings s = n->settings;
     s.batch = MIN(s.batch, SHEET_SAMPLES);
-    batch_source source = *detection_task_source(task);
+    batch_source source = task->source;
     source.settings = &s;
     tensor inputs = {NULL, s.batch, s.height, s.width, s.channels, PACK, .type = DTYPE_F32};
     sample *samples = ARENA_NEW(a, sample, s.batch, err);

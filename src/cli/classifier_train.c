@@ -35,11 +35,10 @@ static void print_step(void *context, const train_status *s, const step_report *
     darknet_log *log = context;
     int64_t seen = s->step * log->run->net->settings.batch;
     printf("Loaded: %f seconds\n", step->feed_seconds);
-    printf("%" PRId64 ", %.3f: %f, %f avg, %f rate, %f seconds, %" PRId64
-           " images, %f hours left\n",
-           s->step, (double)seen / log->run->task->training_images, step->loss,
-           s->history.average_loss, step->rate, s->seconds - log->seconds, seen,
-           darknet_training_hours_left(log->run, s));
+    printf(
+        "%" PRId64 ", %.3f: %f, %f avg, %f rate, %f seconds, %" PRId64 " images, %f hours left\n",
+        s->step, (double)seen / log->run->task->training.count, step->loss, s->history.average_loss,
+        step->rate, s->seconds - log->seconds, seen, darknet_training_hours_left(log->run, s));
     log->seconds = s->seconds;
     fflush(stdout);
 }
@@ -47,7 +46,7 @@ static void print_step(void *context, const train_status *s, const step_report *
 static void print_validation(void *context, const train_status *s)
 {
     const training *t = ((const darknet_log *)context)->run;
-    printf("\n%d: top 1: %f, top %d: %f\n", t->task->validation_images - 1,
+    printf("\n%d: top 1: %f, top %d: %f\n", t->task->validation.count - 1,
            s->score.metrics[0].value, classes_top(&t->data), s->score.metrics[1].value);
 }
 

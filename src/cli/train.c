@@ -101,7 +101,7 @@ static void print_opening(const training *t)
     const train_status *s = trainer_status(t->trainer);
     fputs("Training ", stdout);
     cli_print_text(stdout, t->net->path);
-    printf(" on %d %s, on %s in %s", t->task->training_images, t->task->noun, t->device->name,
+    printf(" on %d %s, on %s in %s", t->task->training.count, t->task->noun, t->device->name,
            dtype_name(s->type));
     if (s->first_step) printf(", after step %" PRId64, s->first_step);
     putchar('\n');
@@ -129,7 +129,7 @@ static void print_next_command(const training *t, const train_options *options)
                                           [TASK_CLASSIFY] = {"classify", "classify"},
                                           [TASK_FLOW] = {"see the flow", "flow"}};
     task_kind task = net_task(t->net);
-    const dataset_item *example = &t->task->validation->items[0];
+    const dataset_item *example = &t->task->validation.items[0];
     printf("To %s:\n ", next[task][0]);
     training_print_word(program_invocation_name);
     training_print_word(next[task][1]);
@@ -146,7 +146,7 @@ static void print_next_command(const training *t, const train_options *options)
 static void print_closing(const training *t, const train_options *options)
 {
     const train_status *s = trainer_status(t->trainer);
-    const dataset *scored = t->task->validation;
+    const dataset *scored = &t->task->validation;
     fputs("Done in ", stdout);
     print_duration(s->seconds);
     printf(". Scores on %d", scored->count);

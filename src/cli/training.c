@@ -63,7 +63,7 @@ int training_run(training *t, train_observer observer, error *err)
 void training_close(training *t)
 {
     trainer_close(t->trainer);
-    if (t->task) t->task->close(t->task);
+    if (t->task) train_task_close(t->task);
     net_close(t->net);
     if (t->device) t->device->close(t->device);
 }

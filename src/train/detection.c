@@ -4,10 +4,6 @@
 
 typedef struct {
     train_task task;
-    arena memory;
-    net *net;
-    dataset training, validation;
-    batch_source source;
     scorer *scorer;
     score_rule rule;
     const char *metric_name;
@@ -16,7 +12,8 @@ typedef struct {
 static bool read_set(dataset *set, detection_task *t, const data_file *data, const char *list,
                      error *err)
 {
-    return list && dataset_read(set, &t->memory, list, data, t->net->detector.classes, err);
+    return list &&
+           dataset_read(set, &t->task.memory, list, data, t->task.net->detector.classes, err);
 }
 
 /* Whoever has to mend one set is told of the other's faults too. */
@@ -24,7 +21,7 @@ static bool add_validation_faults(detection_task *t, const data_file *data, erro
 {
     error more = {0};
     if (data->valid &&
-        !read_set(&t->validation, t, data, data_file_scoring_list(data, &more), &more) &&
+        !read_set(&t->task.validation, t, data, data_file_scoring_list(data, &more), &more) &&
         strcmp(more.message, err->message) != 0)
         error_append(err, "\n%s", more.message);
     return false;
@@ -32,50 +29,44 @@ static bool add_validation_faults(detection_task *t, const data_file *data, erro
 
 static bool read_sets(detection_task *t, const data_file *data, bool scored, error *err)
 {
-    if (!read_set(&t->training, t, data, data_file_training_list(data, err), err))
+    if (!read_set(&t->task.training, t, data, data_file_training_list(data, err), err))
         return scored && add_validation_faults(t, data, err);
-    int most = dataset_most_boxes(&t->training), limit = t->net->detector.max_boxes;
+    int most = dataset_most_boxes(&t->task.training), limit = t->task.net->detector.max_boxes;
     if (limit > 0 && most > limit)
         error_warn(err, "%s: has images with up to %d boxes, but max=%d in %s leaves out the rest",
-                   t->training.path, most, limit, t->net->path);
-    return !scored || read_set(&t->validation, t, data, data_file_scoring_list(data, err), err);
+                   t->task.training.path, most, limit, t->task.net->path);
+    return !scored ||
+           read_set(&t->task.validation, t, data, data_file_scoring_list(data, err), err);
 }
 
 static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
 {
     enum { ROOM_TO_ZOOM = 2 };
     detection_task *t = (detection_task *)task;
-    cache_request keep = {.channels = t->net->settings.channels,
+    cache_request keep = {.channels = task->net->settings.channels,
                           .min_width = ROOM_TO_ZOOM * largest.width,
                           .min_height = ROOM_TO_ZOOM * largest.height};
-    t->source.images = train_cache_images(t->net, &t->training, keep, err);
-    if (!t->source.images) return false;
-    if (t->validation.count) {
+    task->source.images = train_cache_images(task->net, &task->training, keep, err);
+    if (!task->source.images) return false;
+    if (task->validation.count) {
         scorer_request scoring = {.type = scoring_type,
                                   .device_share = VALIDATION_SHARE,
                                   .host_share = VALIDATION_SHARE,
                                   .darknet_order = t->rule.counts_in_order};
-        t->scorer = scorer_open(t->net, &t->validation, &scoring, err);
+        t->scorer = scorer_open(task->net, &task->validation, &scoring, err);
         if (!t->scorer) return false;
     }
-    task->training_images = t->training.count;
-    task->validation_images = t->validation.count;
     return true;
 }
 
 static bool feed(train_task *task, plan *p, input_size size, int64_t step, uint64_t seed,
                  error *err)
 {
-    batch_source source = ((detection_task *)task)->source;
+    batch_source source = task->source;
     source.seed = seed;
     const plan_ports *ports = plan_get_ports(p);
     return batch_draw(plan_feed(p, ports->input), plan_feed(p, ports->truth), task->max_boxes,
                       &source, step, size.width, size.height, err);
-}
-
-const batch_source *detection_task_source(const train_task *task)
-{
-    return &((const detection_task *)task)->source;
 }
 
 score detection_task_score(train_task *task)
@@ -94,42 +85,31 @@ static bool validate(train_task *task, train_score *result, error *err)
     return true;
 }
 
-static void close_task(train_task *task)
+static void close_scorer(train_task *task)
 {
-    detection_task *t = (detection_task *)task;
-    scorer_close(t->scorer);
-    image_cache_close(t->source.images);
-    arena memory = t->memory;
-    arena_free(&memory);
+    scorer_close(((detection_task *)task)->scorer);
 }
+
+static const train_task kind = {.noun = "images",
+                                .load = load,
+                                .feed = feed,
+                                .validate = validate,
+                                .close_scorer = close_scorer};
 
 train_task *detection_task_open(net *n, const data_file *data, const score_rule *rule, error *err)
 {
     const unsupported_key idle[] = {{"angle", n->settings.angle != 0},
                                     {"cutmix", n->settings.cutmix}};
     train_warn_of_keys(n, "a detector", idle, COUNT_OF(idle), err);
-    arena memory = {0};
-    detection_task *t = ARENA_NEW(&memory, detection_task, 1, err);
+    detection_task *t = (detection_task *)train_task_new(&kind, sizeof *t, n, err);
     if (!t) return NULL;
-    *t = (detection_task){
-        .task = {.noun = "images",
-                 .training = &t->training,
-                 .validation = &t->validation,
-                 .load = load,
-                 .feed = feed,
-                 .validate = validate,
-                 .close = close_task},
-        .memory = memory,
-        .net = n,
-        .source = {.set = &t->training, .settings = &n->settings, .detector = &n->detector},
-        .rule = rule ? *rule : (score_rule){0},
-    };
-    t->metric_name = arena_format(&t->memory, err, "mAP%.0f", 100 * t->rule.iou);
+    if (rule) t->rule = *rule;
+    t->metric_name = arena_format(&t->task.memory, err, "mAP%.0f", 100 * t->rule.iou);
     if (!t->metric_name || !read_sets(t, data, rule != NULL, err)) {
-        close_task(&t->task);
+        train_task_close(&t->task);
         return NULL;
     }
     t->task.random = n->detector.random;
-    t->task.max_boxes = batch_max_boxes(&t->source);
+    t->task.max_boxes = batch_max_boxes(&t->task.source);
     return &t->task;
 }

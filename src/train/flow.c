@@ -5,10 +5,6 @@
 
 typedef struct {
     train_task task;
-    arena memory;
-    net *net;
-    dataset training, validation;
-    batch_source source;
     flow_scorer *scorer;
 } flow_task;
 
@@ -16,7 +12,6 @@ static bool check_settings(const net *n, error *err)
 {
     const net_settings *s = &n->settings;
     const unsupported_key keys[] = {
-
         {"mixup", s->mixup != 0},
         {"blur", s->blur != 0},
         {"gaussian_noise", s->gaussian_noise != 0},
@@ -31,28 +26,27 @@ static bool check_settings(const net *n, error *err)
 static bool read_sets(flow_task *t, const data_file *data, error *err)
 {
     const char *list = data_file_training_list(data, err);
-    if (!list || !pairs_read(&t->training, &t->memory, list, data->section.path, err)) return false;
+    if (!list || !pairs_read(&t->task.training, &t->task.memory, list, data->section.path, err))
+        return false;
     list = data_file_scoring_list(data, err);
-    return list && pairs_read(&t->validation, &t->memory, list, data->section.path, err);
+    return list && pairs_read(&t->task.validation, &t->task.memory, list, data->section.path, err);
 }
 
 static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
 {
     (void)largest;
     flow_task *t = (flow_task *)task;
-    t->source.images =
-        train_cache_images(t->net, &t->training, (cache_request){.read = pair_read_stack}, err);
-    if (!t->source.images) return false;
-    t->scorer = flow_scorer_open(t->net, &t->validation, scoring_type, VALIDATION_SHARE, err);
-    task->training_images = t->training.count;
-    task->validation_images = t->validation.count;
+    task->source.images = train_cache_images(task->net, &task->training,
+                                             (cache_request){.read = pair_read_stack}, err);
+    if (!task->source.images) return false;
+    t->scorer = flow_scorer_open(task->net, &task->validation, scoring_type, VALIDATION_SHARE, err);
     return t->scorer != NULL;
 }
 
 static bool feed(train_task *task, plan *p, input_size size, int64_t step, uint64_t seed,
                  error *err)
 {
-    batch_source source = ((flow_task *)task)->source;
+    batch_source source = task->source;
     source.seed = seed;
     return batch_draw_pairs(plan_feed(p, plan_get_ports(p)->input), &source, step, size.width,
                             size.height, err);
@@ -67,33 +61,23 @@ static bool validate(train_task *task, train_score *result, error *err)
     return true;
 }
 
-static void close_task(train_task *task)
+static void close_scorer(train_task *task)
 {
-    flow_task *t = (flow_task *)task;
-    flow_scorer_close(t->scorer);
-    image_cache_close(t->source.images);
-    arena memory = t->memory;
-    arena_free(&memory);
+    flow_scorer_close(((flow_task *)task)->scorer);
 }
+
+static const train_task kind = {.noun = "pairs",
+                                .load = load,
+                                .feed = feed,
+                                .validate = validate,
+                                .close_scorer = close_scorer};
 
 train_task *flow_task_open(net *n, const data_file *data, error *err)
 {
-    arena memory = {0};
-    flow_task *t = check_settings(n, err) ? ARENA_NEW(&memory, flow_task, 1, err) : NULL;
+    if (!check_settings(n, err)) return NULL;
+    flow_task *t = (flow_task *)train_task_new(&kind, sizeof *t, n, err);
     if (!t) return NULL;
-    *t = (flow_task){
-        .task = {.noun = "pairs",
-                 .training = &t->training,
-                 .validation = &t->validation,
-                 .load = load,
-                 .feed = feed,
-                 .validate = validate,
-                 .close = close_task},
-        .memory = memory,
-        .net = n,
-        .source = {.set = &t->training, .settings = &n->settings, .detector = &n->detector},
-    };
     if (read_sets(t, data, err)) return &t->task;
-    close_task(&t->task);
+    train_task_close(&t->task);
     return NULL;
 }

@@ -18,6 +18,27 @@ train_task *train_task_open(net *n, const data_file *data, const score_rule *rul
     }
 }
 
+train_task *train_task_new(const train_task *kind, size_t size, net *n, error *err)
+{
+    arena memory = {0};
+    train_task *task = arena_alloc(&memory, 1, size, err);
+    if (!task) return NULL;
+    *task = *kind;
+    task->memory = memory;
+    task->net = n;
+    task->source =
+        (batch_source){.set = &task->training, .settings = &n->settings, .detector = &n->detector};
+    return task;
+}
+
+void train_task_close(train_task *task)
+{
+    task->close_scorer(task);
+    image_cache_close(task->source.images);
+    arena memory = task->memory;
+    arena_free(&memory);
+}
+
 bool train_refuse_keys(const net *n, const unsupported_key *keys, int count, error *err)
 {
     for (int i = 0; i < count; i++)

@@ -1,6 +1,7 @@
 /* What the training loop needs from a task: its samples and its score. */
 #pragma once
 
+#include "data/batch.h"
 #include "data/cache.h"
 #include "data/data_file.h"
 #include "net/plan.h"
@@ -34,15 +35,14 @@ typedef struct train_task train_task;
 
 struct train_task {
     const char *noun; /* for its samples, in the plural */
-    const dataset *training;
-    const dataset *validation; /* those that are scored */
-    float random;              /* for schedule_input_size() */
-    int max_boxes;             /* for plan_request */
-    bool planar_input;         /* likewise */
-
-    /* load() sets these, to the numbers that it could read. */
-    int training_images;
-    int validation_images; /* 0 if the run is not scored */
+    arena memory;     /* holds the task too */
+    net *net;
+    dataset training;   /* load() drops the samples that it cannot read */
+    dataset validation; /* likewise; empty if the run is not scored */
+    batch_source source;
+    float random;      /* for schedule_input_size() */
+    int max_boxes;     /* for plan_request */
+    bool planar_input; /* likewise */
 
     /* Brings the data into the memory that the training plans have left. */
     bool (*load)(train_task *task, input_size largest, dtype scoring_type, error *err);
@@ -51,15 +51,20 @@ struct train_task {
                  error *err);
     /* Scores the parameters as they are after all queued work. */
     bool (*validate)(train_task *task, train_score *result, error *err);
-    void (*close)(train_task *task);
+    void (*close_scorer)(train_task *task);
 };
 
 /* Opens the task that the cfg's heads are for. This checks the cfg's settings and reads the lists
  * and labels, which needs no device. A detector is scored by `rule`; neither it nor a classifier is
  * scored if that is NULL. Close the task before the net. */
 train_task *train_task_open(net *n, const data_file *data, const score_rule *rule, error *err);
+void train_task_close(train_task *task);
 
 /* The rest is for the tasks themselves. */
+
+/* Allocates a struct of `size` bytes that starts with a copy of `kind`, and is zero after it. */
+train_task *train_task_new(const train_task *kind, size_t size, net *n, error *err);
+
 typedef struct {
     const char *name;
     bool set;

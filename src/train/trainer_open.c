@@ -98,7 +98,7 @@ static void score_existing_best(trainer *t)
 {
     run_folder *files = &t->status.files;
     net *n = t->net;
-    if (!files->keeps_best || !t->task->validation_images) return;
+    if (!files->keeps_best || !t->task->validation.count) return;
     error quiet = {0};
     files->keeps_best = net_load(n, n->device, files->best, WEIGHTS_COMPLETE, 0, &quiet) &&
                         t->task->validate(t->task, &t->saved_best, &quiet);
@@ -123,9 +123,9 @@ static int64_t validation_period(const trainer *t)
     enum { FEWEST_STEPS = 100 };
     const net_settings *settings = &t->net->settings;
     int64_t epochs = t->request.validation_epochs;
-    if (!t->task->validation_images) return 0;
-    if (!epochs) return schedule_validation_period(settings, t->task->validation_images);
-    return MAX(FEWEST_STEPS, epochs * t->task->training_images / settings->batch);
+    if (!t->task->validation.count) return 0;
+    if (!epochs) return schedule_validation_period(settings, t->task->validation.count);
+    return MAX(FEWEST_STEPS, epochs * t->task->training.count / settings->batch);
 }
 
 trainer *trainer_open(net *n, device *d, train_task *task, const train_request *request, error *err)
