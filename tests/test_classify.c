@@ -1,5 +1,5 @@
 /* Classification, and darknet init, through the program. */
-#include "test.h"
+#include "support/commands.h"
 
 #include "base/file.h"
 #include "base/random.h"
@@ -54,30 +54,7 @@ static void write_project(int channels)
                            channels));
 }
 
-#define RUN_WITH(text, ...)                                                                        \
-    test_darknet((program_setting){.folder = test_folder(), .input = (text)},                      \
-                 (const char *const[]){__VA_ARGS__, "--device",                                    \
-                                       test_device()->is_gpu ? "gpu" : "cpu", NULL})
-#define RUN(...) RUN_WITH(NULL, __VA_ARGS__)
-
-static program_result succeeded(program_result r)
-{
-    if (r.status != 0) test_fail("exit status %d\n%s%s", r.status, r.out, r.err);
-    return r;
-}
-
-static void assert_refused(program_result r, const char *cause)
-{
-    assert_int_equal(r.status, 1);
-    assert_contains(r.err, cause);
-    assert_contains(r.err, "  fix: ");
-}
-
-static double number_after(const char *text, const char *label)
-{
-    assert_contains(text, label);
-    return strtod(strstr(text, label) + strlen(label), NULL);
-}
+#define RUN(...) RUN_IN_FOLDER(NULL, __VA_ARGS__)
 
 static const char *text_of(const char *name)
 {

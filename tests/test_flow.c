@@ -1,4 +1,5 @@
 /* The [flow] head, and the commands that use it. */
+#include "support/commands.h"
 #include "support/network.h"
 
 #include "base/random.h"
@@ -242,12 +243,6 @@ DEVICE_TEST(flow_refuses_what_it_cannot_do, CPU_ONLY)
                                  test_path("b1.png"), "--out", test_path("out.flo"));
     assert_int_equal(unequal.status, 1);
     assert_contains(unequal.err, "b1.png: is 20 x 21, but");
-}
-
-static double number_after(const char *text, const char *label)
-{
-    assert_contains(text, label);
-    return strtod(strstr(text, label) + strlen(label), NULL);
 }
 
 DEVICE_TEST(eval_averages_pairs_of_mixed_sizes_over_their_known_pixels, EVERY_TYPE)

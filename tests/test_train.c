@@ -1,5 +1,5 @@
 /* Training, through the program. */
-#include "test.h"
+#include "support/commands.h"
 
 #include "base/file.h"
 #include "base/random.h"
@@ -58,30 +58,8 @@ static void write_project(const char *net_keys, const char *yolo_keys)
     write_cfg(net_keys, yolo_keys);
 }
 
-#define RUN(...)                                                                                   \
-    test_darknet((program_setting){.folder = test_folder()},                                       \
-                 (const char *const[]){__VA_ARGS__, "--device",                                    \
-                                       test_device()->is_gpu ? "gpu" : "cpu", NULL})
+#define RUN(...) RUN_IN_FOLDER(NULL, __VA_ARGS__)
 #define TRAIN(...) RUN("train", "--data", "o.data", "n.cfg", __VA_ARGS__)
-
-static program_result succeeded(program_result r)
-{
-    if (r.status != 0) test_fail("exit status %d\n%s%s", r.status, r.out, r.err);
-    return r;
-}
-
-static void assert_refused(program_result r, const char *cause)
-{
-    assert_int_equal(r.status, 1);
-    assert_contains(r.err, cause);
-    assert_contains(r.err, "  fix: ");
-}
-
-static double number_after(const char *text, const char *label)
-{
-    assert_contains(text, label);
-    return strtod(strstr(text, label) + strlen(label), NULL);
-}
 
 static bool same_bytes(const char *name, const char *other_name)
 {
