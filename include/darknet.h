@@ -25,6 +25,7 @@
 extern "C" {
 #endif
 
+#define DARKNET_VERSION "1.0.0"
 #define DARKNET_API __attribute__((visibility("default")))
 
 /* A call that fails returns false or NULL, and fills this in unless it is given NULL for it. */

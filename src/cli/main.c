@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/old_commands.h"
 #include "cli/operands.h"
+#include "darknet.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -105,7 +106,7 @@ static void draw_progress(const char *noun, int done, int total)
 
 static void print_overview(FILE *to)
 {
-    fputs("usage: darknet COMMAND ... [options]\n\ncommands:\n", to);
+    fputs("usage: darknet COMMAND ... [options]\n       darknet --version\n\ncommands:\n", to);
     for (const command *const *c = commands; *c; c++)
         fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
     fputs("  yolo|coco train|test|valid|recall CFG WEIGHTS\n"
@@ -224,6 +225,10 @@ static int run_words(word_list words, arena *a, error *err)
     if (words.count == 0) {
         print_overview(stderr);
         return EXIT_FAILURE;
+    }
+    if (words.count == 1 && strcmp(words.items[0], "--version") == 0) {
+        puts("darknet " DARKNET_VERSION);
+        return EXIT_SUCCESS;
     }
     if (!old_command_expand(&words, first_word(words), a, err)) return EXIT_FAILURE;
     const command *c = find_command(words, err);
