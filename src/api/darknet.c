@@ -29,7 +29,7 @@ static bool load(darknet_detector *d, const char *cfg_path, const char *weights_
     if (!cfg_path || !weights_path)
         return error_set(&d->err,
                          "darknet_open: a path is NULL\n  fix: give a cfg and its weights");
-    if (!model_open_detector(m, cfg_path, &d->err)) return false;
+    if (!model_open_detector(m, (cfg_source){.path = cfg_path}, &d->err)) return false;
     d->names = names_read(&d->memory, o->names, m->net->detector.classes, cfg_path, &d->err);
     if (!d->names || !model_load(m, weights_path, o->device, o->precision, &d->err)) return false;
     detector_request request = {m->type, 1, .letter_box = m->net->settings.letter_box};

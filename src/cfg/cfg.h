@@ -10,7 +10,8 @@
 typedef struct {
     const char *key, *value;
     int line;
-    bool commented; /* a trailing comment was cut off */
+    bool commented;   /* a trailing comment was cut off */
+    const char *edit; /* the --set that gave the value, or NULL */
 } cfg_entry;
 
 typedef struct {
@@ -26,6 +27,13 @@ typedef struct {
     int count;
 } cfg_file;
 
+/* A cfg file, and the changes that --set makes to it, in their order. */
+typedef struct {
+    const char *path;
+    const char *const *edits;
+    int edit_count;
+} cfg_source;
+
 bool cfg_read(cfg_file *cfg, arena *a, const char *path, error *err);
 
 /* Reads a file of keys with no section headers. */
@@ -33,6 +41,13 @@ bool cfg_read_flat(cfg_section *section, arena *a, const char *path, error *err)
 
 /* The first entry with this key, or NULL. */
 const cfg_entry *cfg_find(const cfg_section *section, const char *key);
+
+/* Adds or replaces a key, or deletes it if `value` is "". The texts are not copied. */
+bool cfg_set(cfg_section *section, arena *a, const char *key, const char *value, const char *edit,
+             error *err);
+
+/* Whether two values are the same number, or the same text but for spaces. */
+bool cfg_same_value(const char *a, const char *b);
 
 /* Starts the message with the file, the line of `key` (or else of the section) and the section's
  * name. Returns false. */
@@ -96,6 +111,17 @@ typedef struct {
 #define CFG_WORDS(...) CFG_KEY(CFG_TYPE_WORDS, __VA_ARGS__)
 #define CFG_WORD(...) CFG_KEY(CFG_TYPE_WORD, __VA_ARGS__)
 #define CFG_RANGE(low, high) .min = (low), .max = (high)
+
+/* NULL if the table has no such key, or is NULL itself. */
+const cfg_key *cfg_find_key(const cfg_key *keys, const char *name);
+
+/* The name that is spelt most like `word`, of the table's and `nearest`, which may be NULL. */
+const char *cfg_nearest_key(const char *nearest, const char *word, const cfg_key *keys);
+
+/* A key's value without its comment; or else its default, if `key` is not NULL and has one; or "".
+ */
+const char *cfg_value_text(arena *a, const cfg_section *section, const char *name,
+                           const cfg_key *key, error *err);
 
 /* Fills the struct at `values` from the section, by the table. */
 bool cfg_parse(void *values, arena *a, const cfg_section *section, const cfg_key *keys, error *err);

@@ -134,13 +134,29 @@ static void store_fallback(void *field, const cfg_key *key)
         store_number(field, key->type, key->fallback);
 }
 
+/* Outside paths, a '#' starts a comment even with no space before it. */
+static char *without_comment(arena *a, const char *value, error *err)
+{
+    char *text = arena_format(a, err, "%.*s", (int)strcspn(value, "#"), value);
+    return text ? text_trim(text) : NULL;
+}
+
+const char *cfg_value_text(arena *a, const cfg_section *section, const char *name,
+                           const cfg_key *key, error *err)
+{
+    const cfg_entry *entry = cfg_find(section, name);
+    cfg_type type = key ? key->type : CFG_TYPE_IGNORED;
+    if (entry) return type == CFG_TYPE_TEXT ? entry->value : without_comment(a, entry->value, err);
+    if (key && type == CFG_TYPE_CHOICE) return key->choices[(int)key->fallback];
+    bool is_number = type == CFG_TYPE_INT || type == CFG_TYPE_FLOAT || type == CFG_TYPE_FLAG;
+    return key && is_number ? arena_format(a, err, "%.10g", key->fallback) : "";
+}
+
 static bool read_value(void *field, const reading *r)
 {
     const cfg_key *key = r->key;
-    /* Outside paths, a '#' starts a comment even with no space before it. */
-    char *text = arena_format(r->memory, r->err, "%.*s", (int)strcspn(r->value, "#"), r->value);
+    char *text = without_comment(r->memory, r->value, r->err);
     if (!text) return false;
-    text = text_trim(text);
     double number = 0;
     switch (key->type) {
     case CFG_TYPE_IGNORED: return true;
@@ -179,14 +195,14 @@ bool cfg_parse(void *values, arena *a, const cfg_section *section, const cfg_key
     return true;
 }
 
-static const cfg_key *find_key(const char *word, const cfg_key *keys)
+const cfg_key *cfg_find_key(const cfg_key *keys, const char *name)
 {
     for (const cfg_key *key = keys; key && key->name; key++)
-        if (strcmp(word, key->name) == 0) return key;
+        if (strcmp(name, key->name) == 0) return key;
     return NULL;
 }
 
-static const char *nearest_key(const char *nearest, const char *word, const cfg_key *keys)
+const char *cfg_nearest_key(const char *nearest, const char *word, const cfg_key *keys)
 {
     for (const cfg_key *key = keys; key && key->name; key++) {
         if (!nearest || text_distance(word, key->name) < text_distance(word, nearest))
@@ -200,9 +216,10 @@ bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_k
 {
     for (int i = 0; i < section->count; i++) {
         const cfg_entry *entry = &section->entries[i];
-        bool known = find_key(entry->key, keys) || find_key(entry->key, more_keys);
+        bool known = cfg_find_key(keys, entry->key) || cfg_find_key(more_keys, entry->key);
         const char *nearest =
-            known ? NULL : nearest_key(nearest_key(NULL, entry->key, keys), entry->key, more_keys);
+            known ? NULL
+                  : cfg_nearest_key(cfg_nearest_key(NULL, entry->key, keys), entry->key, more_keys);
         if (known) {
             const cfg_entry *first = cfg_find(section, entry->key);
             if (strcmp(first->value, entry->value) != 0)
@@ -224,7 +241,7 @@ bool cfg_check_keys(const cfg_section *section, const cfg_key *keys, const cfg_k
 
 static bool check_value(const cfg_section *alone, const cfg_key *keys, error *err)
 {
-    const cfg_key *key = find_key(alone->entries->key, keys);
+    const cfg_key *key = cfg_find_key(keys, alone->entries->key);
     if (!key) return true;
     arena scratch = {0};
     cfg_words field; /* no type is larger */

@@ -56,7 +56,7 @@ static bool add_entry(cfg_section *section, arena *a, char *line, int number, er
                          "  fix: delete the repeated ones, or add the missing headers",
                          section->path, number, LIMIT_SECTION_KEYS);
     cfg_entry *entry = ARENA_PUSH(a, section->entries, section->count, err);
-    if (entry) *entry = (cfg_entry){key, value, number, commented};
+    if (entry) *entry = (cfg_entry){key, value, number, commented, NULL};
     return entry != NULL;
 }
 
@@ -124,6 +124,34 @@ const cfg_entry *cfg_find(const cfg_section *section, const char *key)
     return NULL;
 }
 
+bool cfg_set(cfg_section *section, arena *a, const char *key, const char *value, const char *edit,
+             error *err)
+{
+    const cfg_entry *first = cfg_find(section, key);
+    int kept = 0;
+    for (cfg_entry *entry = section->entries; entry < section->entries + section->count; entry++) {
+        if (entry == first) *entry = (cfg_entry){key, value, entry->line, false, edit};
+        if (strcmp(entry->key, key) != 0 || (entry == first && *value))
+            section->entries[kept++] = *entry;
+    }
+    section->count = kept;
+    if (first || !*value) return true;
+    cfg_entry *added = ARENA_PUSH(a, section->entries, section->count, err);
+    if (added) *added = (cfg_entry){key, value, section->line, false, edit};
+    return added != NULL;
+}
+
+bool cfg_same_value(const char *a, const char *b)
+{
+    double x = 0, y = 0;
+    if (text_to_number(a, &x) && text_to_number(b, &y)) return x == y;
+    for (;; a++, b++) {
+        a += strspn(a, " \t");
+        b += strspn(b, " \t");
+        if (*a != *b || !*a) return *a == *b;
+    }
+}
+
 bool cfg_fail(error *err, const cfg_section *section, const char *key, const char *format, ...)
 {
     char cause[sizeof err->message];
@@ -133,6 +161,7 @@ bool cfg_fail(error *err, const cfg_section *section, const char *key, const cha
     va_end(args);
     const cfg_entry *entry = key ? cfg_find(section, key) : NULL;
     error_set(err, "%s:%d: ", section->path, entry ? entry->line : section->line);
+    if (entry && entry->edit) error_append(err, "after --set %s, ", entry->edit);
     if (*section->name) error_append(err, "[%s] ", section->name);
     return error_append(err, "%s", cause);
 }

@@ -86,7 +86,7 @@ static bool take_first_step(bench *b, const invocation *call, error *err)
 {
     double start = clock_seconds();
     plan_request request = {0};
-    if (!(b->net = net_open(call->operands[0], err)) ||
+    if (!(b->net = net_open_edited(call->cfg, err)) ||
         !make_request(&request, b, call->operands[1], err) ||
         !(b->device = device_open(call->device, err)) ||
         !device_precision(&request.type, b->device, call->precision, request.training, err) ||

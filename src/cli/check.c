@@ -106,7 +106,7 @@ static void check_training(checkup *c, const char *data_path)
 static int run(const invocation *call, error *err)
 {
     const check_options *options = call->options;
-    checkup c = {call, err, .net = net_open(call->operands[0], err)};
+    checkup c = {call, err, .net = net_open_edited(call->cfg, err)};
     if (!c.net) return EXIT_FAILURE;
     if (options->show && net_task(c.net) != TASK_DETECT)
         passes(&c, error_set(err, "--show draws a detector's samples only\n  fix: leave it out"));

@@ -61,8 +61,7 @@ static int run(const invocation *given, error *err)
                                .saving = darknet_training_print_saving};
     const score_rule any_rule = {0};
     bool ready = darknet_training_choose_gpu(&call, options->gpus, err) &&
-                 training_read(&t, call.operands[1], call.operands[0],
-                               options->topk ? &any_rule : NULL, err) &&
+                 training_read(&t, call.operands[0], options->topk ? &any_rule : NULL, err) &&
                  classifier_check(t.net, err) &&
                  darknet_training_prepare(&t, NUMBERED_PERIOD, VALIDATION_EPOCHS, err);
     int status = ready ? training_run(&t, observer, err) : EXIT_FAILURE;

@@ -114,7 +114,7 @@ static int run_classify(const invocation *call, error *err)
 {
     const classify_options *o = call->options;
     session s = {.top = o->top};
-    if (model_open_classifier(&s.model, call->operands[0], err))
+    if (model_open_classifier(&s.model, call->cfg, err))
         s.names = class_names_find(call->memory, o->names, o->data, s.model.net, err);
     return finish(&s, call, 1, err);
 }
@@ -124,7 +124,7 @@ static int run_predict(const invocation *call, error *err)
     const classify_options *o = call->options;
     session s = {.as_darknet = true};
     data_file data;
-    if (model_open_classifier(&s.model, call->operands[1], err) &&
+    if (model_open_classifier(&s.model, call->cfg, err) &&
         data_file_read(&data, call->memory, call->operands[0], err)) {
         s.names = class_names_in(call->memory, &data, s.model.net, err);
         s.top = o->top ? o->top : MAX(data.top, 1);

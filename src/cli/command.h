@@ -1,6 +1,7 @@
 /* A command is one file that defines a `command`, a declaration below, and a row in main.c. */
 #pragma once
 
+#include "cfg/cfg.h"
 #include "cli/flags.h"
 
 typedef struct {
@@ -8,6 +9,8 @@ typedef struct {
     char **operands;
     int operand_count;
     const void *options; /* the struct that command.flags fills */
+    cfg_source cfg;      /* the operand CFG, with what --set changes in it */
+    word_list words;     /* all that follows the program's name */
 
     /* From the flags that all commands share, for device_open() and device_precision(). */
     const char *device, *precision;

@@ -54,7 +54,7 @@ static int run_on(const invocation *call, word_list operands, const detect_optio
 {
     model m;
     int status = EXIT_FAILURE;
-    if (model_open_detector(&m, operands.items[0], err)) {
+    if (model_open_detector(&m, call->cfg, err)) {
         const char **names = class_names_find(call->memory, o->names, o->data, m.net, err);
         bool greets = o->as_darknet && !(o->json && strcmp(o->json, "-") == 0);
         if (names && model_load(&m, operands.items[1], call->device, call->precision, err) &&

@@ -132,7 +132,7 @@ static bool prepare(recall *r, const invocation *call, error *err)
     const char *weights = call->operands[2];
     model *m = &r->model;
     data_file data;
-    if (!model_open_detector(m, call->operands[1], err) ||
+    if (!model_open_detector(m, call->cfg, err) ||
         !data_file_read(&data, call->memory, call->operands[0], err))
         return false;
     const char *list = data_file_scoring_list(&data, err);

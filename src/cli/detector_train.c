@@ -135,7 +135,7 @@ static bool prepare(training *t, const detector_options *options, error *err)
     char **operands = t->call->operands;
     score_rule rule = {
         .iou = options->iou_thresh, .threshold = options->thresh, .counts_in_order = true};
-    if (!training_read(t, operands[1], operands[0], options->map ? &rule : NULL, err) ||
+    if (!training_read(t, operands[0], options->map ? &rule : NULL, err) ||
         !detector_check(t->net, err))
         return false;
     int period = t->net->settings.max_batches < LONG_RUN ? SHORT_RUN_PERIOD : LONG_RUN;

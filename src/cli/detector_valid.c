@@ -66,7 +66,7 @@ static bool validate(validation *v, const invocation *call, error *err)
 {
     const valid_options *o = call->options;
     const char *weights = call->operands[2];
-    if (!model_open_detector(&v->model, call->operands[1], err) || !open_results(v, call, err) ||
+    if (!model_open_detector(&v->model, call->cfg, err) || !open_results(v, call, err) ||
         !model_load(&v->model, weights, call->device, call->precision, err) ||
         !darknet_banner(v->model.net, weights, false, err))
         return false;

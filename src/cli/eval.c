@@ -189,7 +189,7 @@ static bool score_by_task(evaluation *e, const invocation *call, error *err)
 
 static int run_eval(const invocation *call, error *err)
 {
-    evaluation e = {.model.net = net_open(call->operands[0], err), .memory = call->memory};
+    evaluation e = {.model.net = net_open_edited(call->cfg, err), .memory = call->memory};
     if (!e.model.net) return EXIT_FAILURE;
     return conclude(&e, score_by_task(&e, call, err));
 }
@@ -199,7 +199,7 @@ static int run_map(const invocation *call, error *err)
     const eval_options *o = call->options;
     evaluation e = {.memory = call->memory, .as_darknet = true};
     double start = clock_seconds();
-    e.model.net = net_open(call->operands[1], err);
+    e.model.net = net_open_edited(call->cfg, err);
     if (!e.model.net || !evaluate(&e, call, call->operands[2], call->operands[0], err))
         return conclude(&e, false);
     fprintf(stderr, "Total Detection Time: %.0f Seconds\n", clock_seconds() - start);

@@ -87,7 +87,7 @@ static int run_valid(const invocation *call, error *err)
 {
     model m;
     evaluation e = {0};
-    bool done = model_open_classifier(&m, call->operands[1], err) &&
+    bool done = model_open_classifier(&m, call->cfg, err) &&
                 evaluate(&e, &m, call, call->operands[0], call->operands[2], err) &&
                 darknet_banner(m.net, call->operands[2], false, err);
     if (done) print_running_scores(&e);

@@ -103,8 +103,21 @@ static bool refuse_unknown(const char *word, flag_match nearest, error *err)
                         starts_with_long_dash(word) ? ", with a plain hyphen" : "");
 }
 
+static bool store_value(const flag *f, void *values, const char *value, arena *a, error *err)
+{
+    void *field = (char *)values + f->offset;
+    if (f->type == FLAG_TYPE_INT || f->type == FLAG_TYPE_FLOAT)
+        return parse_number(f, values, value, err);
+    if (f->type == FLAG_TYPE_IGNORED) return true;
+    text_list *list = field;
+    const char **text =
+        f->type == FLAG_TYPE_LIST ? ARENA_PUSH(a, list->items, list->count, err) : field;
+    if (text) *text = value;
+    return text != NULL;
+}
+
 /* Reads the flag at words.items[*at], and leaves *at on the last word that it used. */
-static bool parse_flag(const flag_set *sets, word_list words, int *at, error *err)
+static bool parse_flag(const flag_set *sets, word_list words, int *at, arena *a, error *err)
 {
     const char *word = words.items[*at], *equals = strchr(word, '=');
     flag_match match = nearest_flag(sets, word);
@@ -126,9 +139,7 @@ static bool parse_flag(const flag_set *sets, word_list words, int *at, error *er
     if (!*value)
         return error_set(err, "%s needs a value\n  fix: write %s %s", f->name, f->name, f->value);
     if (!equals) ++*at;
-    if (f->type == FLAG_TYPE_TEXT) *(const char **)((char *)match.values + f->offset) = value;
-    bool is_number = f->type == FLAG_TYPE_INT || f->type == FLAG_TYPE_FLOAT;
-    return !is_number || parse_number(f, match.values, value, err);
+    return store_value(f, match.values, value, a, err);
 }
 
 bool flags_parse(word_list *operands, arena *a, const flag_set *sets, word_list words, error *err)
@@ -144,7 +155,7 @@ bool flags_parse(word_list *operands, arena *a, const flag_set *sets, word_list 
             operands->items[operands->count++] = words.items[i];
         else if (strcmp(words.items[i], "--") == 0)
             flags_ended = true;
-        else if (!parse_flag(sets, words, &i, err))
+        else if (!parse_flag(sets, words, &i, a, err))
             return false;
     }
     return true;

@@ -12,6 +12,7 @@ typedef enum {
     FLAG_TYPE_INT,     /* int */
     FLAG_TYPE_FLOAT,   /* float */
     FLAG_TYPE_TEXT,    /* const char *, NULL if absent */
+    FLAG_TYPE_LIST,    /* text_list, with the value of each use */
     FLAG_TYPE_IGNORED, /* Darknet accepts it, and it changes no result */
     FLAG_TYPE_REFUSED, /* Darknet has it and we do not; `help` says what to do instead */
 } flag_type;
@@ -40,7 +41,13 @@ typedef struct {
 #define FLAG_INT(spelling, ...) FLAG(FLAG_TYPE_INT, spelling, "N", __VA_ARGS__)
 #define FLAG_FLOAT(spelling, ...) FLAG(FLAG_TYPE_FLOAT, spelling, "X", __VA_ARGS__)
 #define FLAG_TEXT(spelling, value_name, ...) FLAG(FLAG_TYPE_TEXT, spelling, value_name, __VA_ARGS__)
+#define FLAG_LIST(spelling, value_name, ...) FLAG(FLAG_TYPE_LIST, spelling, value_name, __VA_ARGS__)
 #define FLAG_RANGE(low, high) .min = (low), .max = (high)
+
+typedef struct {
+    const char **items;
+    int count;
+} text_list;
 
 extern const flag no_flags[];
 

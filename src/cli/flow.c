@@ -64,7 +64,7 @@ static int run(const invocation *call, error *err)
     model m = {0};
     image frames[2] = {0};
     flow_field found;
-    bool done = check_output(out, paths, err) && model_open_flow(&m, call->operands[0], err) &&
+    bool done = check_output(out, paths, err) && model_open_flow(&m, call->cfg, err) &&
                 pair_read_frames(frames, paths[0], paths[1], err) &&
                 model_load(&m, call->operands[1], call->device, call->precision, err) &&
                 flow_estimate(&found, call->memory, m.net, m.type, frames, err) &&

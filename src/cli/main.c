@@ -49,11 +49,14 @@ static const command *const commands[] = {
 
 typedef struct {
     const char *device, *precision;
+    text_list edits;
     int gpu;
     bool cpu, help;
 } shared_options;
 
 static const flag shared_flags[] = {
+    FLAG_LIST("--set", "CHANGE", shared_options, edits,
+              .help = "change the cfg: batch=32, 12.filters=64, leaky=mish, maxpool=softpool"),
     FLAG_TEXT("--device", "NAME", shared_options, device,
               .help = "cpu, gpu or gpu:N (default: the first GPU, or else the CPU)"),
     FLAG_TEXT("--precision", "TYPE", shared_options, precision,
@@ -211,13 +214,18 @@ static int run_command(const command *c, word_list words, arena *a, error *err)
     }
     operands.items += name_length(c);
     operands.count -= name_length(c);
-    invocation call = {.operands = operands.items,
-                       .operand_count = operands.count,
-                       .options = options,
-                       .memory = a};
+    invocation call = {
+        .operands = operands.items,
+        .operand_count = operands.count,
+        .options = options,
+        .cfg = {operands_find_cfg(c, operands), shared.edits.items, shared.edits.count},
+        .words = words,
+        .memory = a};
     if (!operands_check(c, operands, err) || !choose_device(&call, &shared, err))
         return EXIT_FAILURE;
-    return c->run(&call, err);
+    if (call.cfg.path || !call.cfg.edit_count) return c->run(&call, err);
+    error_set(err, "darknet %s reads no cfg for --set to change\n  fix: leave it out", c->name);
+    return EXIT_FAILURE;
 }
 
 static int run_words(word_list words, arena *a, error *err)

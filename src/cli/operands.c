@@ -58,3 +58,11 @@ bool operands_check(const command *c, word_list given, error *err)
     return fits_usage(c->operands, given, err) ||
            error_append(err, "\n  fix: write darknet %s %s", c->name, c->operands);
 }
+
+const char *operands_find_cfg(const command *c, word_list given)
+{
+    const char *usage = c->operands;
+    for (int i = 0; i < given.count; i++)
+        if (strcmp(next_slot(&usage).role, "CFG") == 0) return given.items[i];
+    return NULL;
+}

@@ -37,7 +37,7 @@ static int run(const invocation *call, error *err)
     forward *f = NULL;
     int runs = 0;
     bool done = read_runs(&runs, call->operands[1], err) &&
-                (m.net = net_open(call->operands[0], err)) &&
+                (m.net = net_open_edited(call->cfg, err)) &&
                 model_load(&m, NULL, call->device, call->precision, err) &&
                 (f = forward_open(m.net, m.type, 1, err)) && time_runs(f, runs, err);
     forward_close(f);

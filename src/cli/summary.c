@@ -69,7 +69,7 @@ static void print_operations(const net *n, const net_summary *summary)
 static int describe(const invocation *call, void (*print)(const net *, const net_summary *),
                     error *err)
 {
-    net *n = net_open(call->operands[0], err);
+    net *n = net_open_edited(call->cfg, err);
     net_summary summary;
     bool known = n && net_summarise(&summary, call->memory, n, err);
     if (known) print(n, &summary);

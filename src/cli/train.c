@@ -140,6 +140,7 @@ static void print_next_command(const training *t, const train_options *options)
         training_print_word(example->second_path);
     else
         print_data_flag(options);
+    training_print_edits(t);
     putchar('\n');
 }
 
@@ -193,7 +194,7 @@ static int run(const invocation *call, error *err)
         .name = arena_format(call->memory, err, "%.*s", path_stem_length(file), file),
     };
     training t = {.call = call, .options = &options->training};
-    bool ready = request.name && training_read(&t, cfg, options->data, &SCORE_RULE_AT(0.5f), err) &&
+    bool ready = request.name && training_read(&t, options->data, &SCORE_RULE_AT(0.5f), err) &&
                  training_prepare(&t, request, err);
     int status = ready ? train_with_progress(&t, options, err) : EXIT_FAILURE;
     training_close(&t);

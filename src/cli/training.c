@@ -11,11 +11,11 @@
 /* A signal handler can reach nothing but a global. */
 static atomic_int stop_signal;
 
-bool training_read(training *t, const char *cfg_path, const char *data_path, const score_rule *rule,
-                   error *err)
+bool training_read(training *t, const char *data_path, const score_rule *rule, error *err)
 {
     arena *a = t->call->memory;
-    t->net = net_open(cfg_path, err);
+    const char *cfg_path = t->call->cfg.path;
+    t->net = net_open_edited(t->call->cfg, err);
     if (!t->net || !data_file_choose(&t->data, a, data_path, t->net->settings.data, cfg_path, err))
         return false;
     if (t->options->steps) t->net->settings.max_batches = t->options->steps;
@@ -71,7 +71,7 @@ void training_close(training *t)
 void training_print_word(const char *word)
 {
     static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                   "0123456789_-./:";
+                                   "0123456789_-./:=,";
     const char *quote = *word && word[strspn(word, harmless)] == '\0' ? "" : "'";
     printf(" %s", quote);
     for (; *word; word++) cli_print_text(stdout, *word == '\'' ? "'\\''" : (char[]){*word, '\0'});
@@ -83,6 +83,12 @@ static void print_text_flag(const char *name, const char *value)
     if (!value) return;
     printf(" %s", name);
     training_print_word(value);
+}
+
+void training_print_edits(const training *t)
+{
+    for (int i = 0; i < t->call->cfg.edit_count; i++)
+        print_text_flag("--set", t->call->cfg.edits[i]);
 }
 
 void training_start_resume_line(const training *t, const char *command_name)
@@ -97,6 +103,7 @@ void training_end_resume_line(const training *t)
 {
     if (t->options->seed >= 0) printf(" --seed %d", t->options->seed);
     if (t->options->steps) printf(" --steps %d", t->options->steps);
+    training_print_edits(t);
     print_text_flag("--backup", t->options->backup);
     print_text_flag("--device", t->call->device);
     print_text_flag("--precision", t->call->precision);

@@ -35,8 +35,7 @@ typedef struct {
 } training;
 
 /* Reads the cfg, and the data set: that at `data_path`, or if it is NULL the cfg's own. */
-bool training_read(training *t, const char *cfg_path, const char *data_path, const score_rule *rule,
-                   error *err);
+bool training_read(training *t, const char *data_path, const score_rule *rule, error *err);
 
 /* Opens the device and the trainer. The options and the .data file complete `request`. */
 bool training_prepare(training *t, train_request request, error *err);
@@ -48,6 +47,9 @@ void training_close(training *t);
 
 /* Prints a space, and a word that a shell reads back unchanged. */
 void training_print_word(const char *word);
+
+/* Prints the call's --set options. */
+void training_print_edits(const training *t);
 
 /* After an early end: starts the command that resumes, and ends it with the shared flags. The
  * command's own operands and flags go between the two. */

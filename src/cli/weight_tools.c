@@ -99,7 +99,7 @@ static int run_tool(const invocation *call, int in, int out, bool (*make)(tool *
                     error *err)
 {
     tool t = {.call = call, .in = call->operands[in], .out = call->operands[out]};
-    bool done = check_not_an_input(&t, err) && (t.model.net = net_open(call->operands[0], err)) &&
+    bool done = check_not_an_input(&t, err) && (t.model.net = net_open_edited(call->cfg, err)) &&
                 make(&t, err) && save(&t, err);
     model_close(&t.model);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,6 +1,8 @@
 /* The table of layer types, and the rules that several of them share. */
 #include "layers/layer.h"
 
+#include <strings.h>
+
 /* Each is defined as NAME_layer, in a file of this folder. */
 #define LAYER_TYPES(ROW)                                                                           \
     ROW(activation)                                                                                \
@@ -43,6 +45,15 @@ LAYER_TYPES(DECLARE)
 
 #define ADDRESS(name) &name##_layer,
 const layer_type *const layer_types[] = {LAYER_TYPES(ADDRESS) NULL};
+
+const layer_type *layer_type_named(const char *name)
+{
+    for (const layer_type *const *type = layer_types; *type; type++)
+        if (strcasecmp(name, (*type)->name) == 0 ||
+            ((*type)->alias && strcasecmp(name, (*type)->alias) == 0))
+            return *type;
+    return NULL;
+}
 
 #define ACTIVATION_NAME(id, name, prefix) name,
 const char *const layer_activations[] = {

@@ -51,6 +51,9 @@ typedef struct {
 /* Ends with NULL. */
 extern const layer_type *const layer_types[];
 
+/* By its name or alias, in any case; or NULL. */
+const layer_type *layer_type_named(const char *name);
+
 /* A reference, the value of `key`, is a layer's name or index, or a negative count back from this
  * layer. It must lead to an earlier layer. "image" is the network's input. */
 bool layer_find_output(tensor *out, const layer_site *at, const char *key, const char *reference,

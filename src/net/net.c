@@ -5,9 +5,9 @@
 #include "base/tally.h"
 #include "base/text.h"
 #include "net/build.h"
+#include "net/cfg_edits.h"
 
 #include <string.h>
-#include <strings.h>
 
 static const cfg_key no_keys[] = {{0}};
 
@@ -34,13 +34,11 @@ const cfg_key net_layer_option_keys[] = {
 static const layer_type *find_type(const cfg_section *section, error *err)
 {
     const char *name = section->name, *nearest = layer_types[0]->name;
-    for (const layer_type *const *each = layer_types; *each; each++) {
-        const layer_type *type = *each;
-        if (strcasecmp(name, type->name) == 0 ||
-            (type->alias && strcasecmp(name, type->alias) == 0))
-            return type;
-        if (text_distance(name, type->name) < text_distance(name, nearest)) nearest = type->name;
-    }
+    const layer_type *type = layer_type_named(name);
+    if (type) return type;
+    for (const layer_type *const *each = layer_types; *each; each++)
+        if (text_distance(name, (*each)->name) < text_distance(name, nearest))
+            nearest = (*each)->name;
     cfg_fail(err, section, NULL, "is not a supported layer\n  fix: ");
     int edits = text_distance(name, nearest);
     if (edits <= TEXT_NEAR_MISS && 2 * edits < (int)strlen(name)) /* [lstm] is no slip for [sam] */
@@ -103,7 +101,7 @@ static bool parse_sections(net *n, error *err)
     return faults.count == 0 || tally_fail(&faults, err);
 }
 
-static bool parse(net *n, error *err)
+static bool parse(net *n, cfg_source source, error *err)
 {
     if (!cfg_read(&n->cfg, &n->memory, n->path, err)) return false;
     if (n->cfg.count == 0)
@@ -114,9 +112,11 @@ static bool parse(net *n, error *err)
                         "is followed by %d layers\n  fix: use 1 to %d", n->layer_count,
                         LIMIT_LAYERS);
     n->layers = ARENA_NEW(&n->memory, net_layer, n->layer_count, err);
-    if (!n->layers || !net_section_is_first(&n->cfg.sections[0], err) || !find_types(n, err) ||
-        !parse_sections(n, err))
+    if (!n->layers || !net_section_is_first(&n->cfg.sections[0], err) || !find_types(n, err))
         return false;
+    for (int i = 0; i < source.edit_count; i++)
+        if (!net_apply_edit(n, source.edits[i], err)) return false;
+    if (!net_resolve_auto_widths(n, err) || !parse_sections(n, err)) return false;
     warn_of_commented_activations(&n->cfg, err);
     return true;
 }
@@ -145,16 +145,28 @@ static bool work_out_shapes(net *n, error *err)
     return true;
 }
 
-net *net_open(const char *cfg_path, error *err)
+net *net_open_edited(cfg_source source, error *err)
 {
     arena memory = {0};
     net *n = ARENA_NEW(&memory, net, 1, err);
     if (!n) return NULL;
     n->memory = memory;
-    n->path = arena_format(&n->memory, err, "%s", cfg_path);
-    if (n->path && parse(n, err) && work_out_shapes(n, err)) return n;
+    n->path = arena_format(&n->memory, err, "%s", source.path);
+    if (n->path && parse(n, source, err) && work_out_shapes(n, err)) return n;
     net_close(n);
     return NULL;
+}
+
+int net_layer_named(const net *n, const char *name)
+{
+    size_t length = strlen(name);
+    for (int i = 0; i < n->layer_count; i++) {
+        const cfg_entry *entry = cfg_find(&n->cfg.sections[i + 1], "name");
+        if (entry && strncmp(entry->value, name, length) == 0 &&
+            strcspn(entry->value, "#") == length)
+            return i;
+    }
+    return -1;
 }
 
 task_kind net_task(const net *n)

@@ -22,10 +22,18 @@ typedef struct {
     tensor shape; /* of its output, for one image of the cfg's size */
 } net_layer;
 
+/* A place in a cfg that --set has written. */
+typedef struct {
+    int section;
+    const char *key; /* NULL for the layer's type */
+} net_change;
+
 typedef struct {
     arena memory;
     const char *path;
     cfg_file cfg; /* section 0 is [net], section i + 1 is layer i */
+    net_change *changes;
+    int change_count;
     net_settings settings;
     detector_traits detector;
     net_layer *layers;
@@ -42,7 +50,15 @@ typedef struct {
 } net;
 
 /* Reads and checks a cfg. This needs no device. */
-net *net_open(const char *cfg_path, error *err);
+net *net_open_edited(cfg_source source, error *err);
+
+static inline net *net_open(const char *cfg_path, error *err)
+{
+    return net_open_edited((cfg_source){.path = cfg_path}, err);
+}
+
+/* The index of the layer that has this `name=`, or -1. */
+int net_layer_named(const net *n, const char *name);
 
 typedef enum { TASK_NONE, TASK_DETECT, TASK_CLASSIFY, TASK_FLOW } task_kind;
 

@@ -4,26 +4,26 @@
 #include "tasks/classify.h"
 #include "tasks/detect.h"
 
-bool model_open_detector(model *m, const char *cfg_path, error *err)
+bool model_open_detector(model *m, cfg_source cfg, error *err)
 {
-    *m = (model){.net = net_open(cfg_path, err)};
+    *m = (model){.net = net_open_edited(cfg, err)};
     return m->net && detector_check(m->net, err);
 }
 
-bool model_open_flow(model *m, const char *cfg_path, error *err)
+bool model_open_flow(model *m, cfg_source cfg, error *err)
 {
-    *m = (model){.net = net_open(cfg_path, err)};
+    *m = (model){.net = net_open_edited(cfg, err)};
     if (!m->net) return false;
     return net_task(m->net) == TASK_FLOW ||
            error_set(err,
                      "%s: has no [flow] head, so it finds no flow\n  fix: give a cfg such as "
                      "cfg/raft-small.cfg",
-                     cfg_path);
+                     cfg.path);
 }
 
-bool model_open_classifier(model *m, const char *cfg_path, error *err)
+bool model_open_classifier(model *m, cfg_source cfg, error *err)
 {
-    *m = (model){.net = net_open(cfg_path, err)};
+    *m = (model){.net = net_open_edited(cfg, err)};
     return m->net && classifier_check(m->net, err);
 }
 

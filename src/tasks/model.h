@@ -11,13 +11,13 @@ typedef struct {
 
 /* Reads the cfg, which must be a detector's. This needs no device, so that a caller can check its
  * other files before the slow steps. */
-bool model_open_detector(model *m, const char *cfg_path, error *err);
+bool model_open_detector(model *m, cfg_source cfg, error *err);
 
 /* The same for a network that ends in [flow]. */
-bool model_open_flow(model *m, const char *cfg_path, error *err);
+bool model_open_flow(model *m, cfg_source cfg, error *err);
 
 /* The same for a classifier. */
-bool model_open_classifier(model *m, const char *cfg_path, error *err);
+bool model_open_classifier(model *m, cfg_source cfg, error *err);
 
 /* The names are those of net/devices.h. */
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,
