@@ -176,6 +176,14 @@ task_kind net_task(const net *n)
     return n->heads[0].loss == OP_FLOW_LOSS ? TASK_FLOW : TASK_CLASSIFY;
 }
 
+bool net_check_trainable(const net *n, error *err)
+{
+    return n->head_count > 0 || error_set(err,
+                                          "%s: has no head, so there is no loss to train with\n"
+                                          "  fix: end it with [yolo], [softmax] or [flow]",
+                                          n->path);
+}
+
 bool net_check_size(const net *n, int width, int height, error *err)
 {
     arena scratch = {0};

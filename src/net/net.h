@@ -65,6 +65,9 @@ typedef enum { TASK_NONE, TASK_DETECT, TASK_CLASSIFY, TASK_FLOW } task_kind;
 /* What the network's heads are for. */
 task_kind net_task(const net *n);
 
+/* Fails unless it has a head, and so a loss. */
+bool net_check_trainable(const net *n, error *err);
+
 /* Whether the layers fit together on an input of another size than the cfg's. */
 bool net_check_size(const net *n, int width, int height, error *err);
 

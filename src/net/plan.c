@@ -81,11 +81,7 @@ static bool build_forward(plan *p, error *err)
                             "  fix: keep to the size in [net], without random=",
                             n->settings.width, n->settings.height, p->request.width,
                             p->request.height);
-    if (g->training && g->head_count == 0)
-        return error_set(err,
-                         "%s: has no head, so there is no loss to train with\n"
-                         "  fix: end it with [yolo], [softmax] or [flow]",
-                         n->path);
+    if (g->training && !net_check_trainable(n, err)) return false;
     int frozen = g->first_trained_layer - 1;
     if (g->training && frozen >= 0 && g->params.count &&
         g->params.items[g->params.count - 1].layer <= frozen)

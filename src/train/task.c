@@ -5,16 +5,11 @@
 
 train_task *train_task_open(net *n, const data_file *data, const score_rule *rule, error *err)
 {
+    if (!net_check_trainable(n, err)) return NULL;
     switch (net_task(n)) {
     case TASK_DETECT: return detection_task_open(n, data, rule, err);
     case TASK_CLASSIFY: return classification_task_open(n, data, rule != NULL, err);
-    case TASK_FLOW: return flow_task_open(n, data, err);
-    default:
-        error_set(err,
-                  "%s: has no head, so there is no loss to train with\n"
-                  "  fix: end it with [yolo], [softmax] or [flow]",
-                  n->path);
-        return NULL;
+    default: return flow_task_open(n, data, err);
     }
 }
 
