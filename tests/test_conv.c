@@ -1,7 +1,7 @@
 /* The convolution and its two gradients, against the oracle. */
 #include "support/builders.h"
 
-enum { ODD_CASES = 72 };
+enum { ODD_CASES = 72, LARGE_LAYERS_FOR_CPU = 8 };
 
 /* Square windows, padded by half their size. */
 typedef struct {
@@ -23,8 +23,8 @@ static const layer_shape real_layers[] = {
     {2, 10, 10, 264, 264, 5, 1, 264}, {2, 21, 18, 24, 24, 3, 2, 24}, {2, 14, 9,  48,  48, 7, 1, 48},
 };
 
-/* More tiles than the largest card has multiprocessors, so that blocks take several, and sizes
- * at which the cost models choose each of their tilings. */
+/* More tiles than the largest card has multiprocessors, so that blocks take several; then sizes
+ * at which the GPU's cost models choose each of their tilings. */
 static const layer_shape large_layers[] = {
     {6, 104, 76, 32, 32, 3, 1, 1}, {20, 52, 38, 64,  64, 1, 1, 1}, {10, 52, 38, 64, 128, 3, 1, 1},
     {28, 26, 26, 64, 256, 1, 1, 1}, {4, 208, 160, 3, 32, 3, 2, 1}, {4, 152, 120, 32, 64, 3, 2, 1},
@@ -66,6 +66,11 @@ static void build_odd(trial *t, int number)
     build_conv_of(t, number, odd_conv_shape(t, number), test_device());
 }
 
+static int large_layer_count(void)
+{
+    return test_device()->is_gpu ? COUNT_OF(large_layers) : LARGE_LAYERS_FOR_CPU;
+}
+
 /* A forward convolution meets each shape twice: for inference, and with statistics. */
 static int rounds(op_kind kind)
 {
@@ -94,7 +99,7 @@ static void build_large(trial *t, int number)
     DEVICE_TEST(name##_large, EVERY_TIER)                                                          \
     {                                                                                              \
         if (test_get_options()->quick) test_skip("--quick leaves out large cases");                \
-        trials_run(kind, COUNT_OF(large_layers) * rounds(kind), build_large);                      \
+        trials_run(kind, large_layer_count() * rounds(kind), build_large);                         \
     }
 
 CONV_TESTS(forward, OP_CONV)

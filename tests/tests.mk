@@ -3,7 +3,9 @@
 # make gpu-sanitize    a few cases of each kernel under compute-sanitizer
 # make golden DIR=...  a folder of reference cases, in fp32; DEVICE=cpu or DEVICE=gpu chooses
 # make tests           only builds build/darknet-tests; SUITES="conv ops" leaves out the others
-# make fuzz            each parser under libFuzzer; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
+# make address-check   the CPU's tests under ASan and UBSan
+# make thread-check    the thread pool, the loader and the saver under ThreadSanitizer
+# make fuzz            a short run of each parser; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
 # ARGS="..." goes to that program: see its --help.
 SUITES ?= $(sort $(patsubst tests/test_%.c,%,$(wildcard tests/test_*.c)))
 TESTS := $(BUILD)/darknet-tests
@@ -11,7 +13,7 @@ TEST_OBJECTS := $(call objects,$(wildcard tests/*/*.c) $(SUITES:%=tests/test_%.c
 RUN_TESTS = $(TESTS) --program $(BIN)/darknet $(ARGS)
 SANITIZER := compute-sanitizer --target-processes all --error-exitcode 1
 
-.PHONY: tests test gpu-check gpu-sanitize golden
+.PHONY: tests test address-check thread-check gpu-check gpu-sanitize golden
 tests: $(TESTS)
 
 $(TESTS): $(TEST_OBJECTS) $(LIBRARY) $(BUILD)/tests.options
@@ -23,6 +25,21 @@ $(BUILD)/tests.options: FORCE
 
 test: $(TESTS) all
 	@$(RUN_TESTS)
+
+# $(call sanitized,FOLDER,SANITIZERS) gives the settings of such a build.
+sanitized = CUDA=0 BUILD=$(BUILD)/$(1) BIN=$(BUILD)/$(1) \
+            CFLAGS="-O1 -g1 -fno-omit-frame-pointer -fsanitize=$(2) -fno-sanitize-recover=all"
+ADDRESS := address,undefined
+
+address-check:
+	@$(MAKE) $(call sanitized,address,$(ADDRESS)) test
+
+# THREADED='*' runs every test so, which takes many minutes.
+THREADED = threads 'dataset/unreadable*' 'sample/a_batch_depends*' 'checkpoint/a_signal*' \
+           'commands/an_unreadable*'
+thread-check: export TSAN_OPTIONS = halt_on_error=1
+thread-check:
+	@$(MAKE) $(call sanitized,thread,thread) test ARGS="--quick $(ARGS) $(THREADED)"
 
 gpu-check: $(TESTS) all
 	@$(RUN_TESTS) --device gpu
@@ -37,14 +54,13 @@ golden: $(TESTS)
 	@$(RUN_TESTS) --no-skips --target $(DEVICE:gpu=gpu-fp32) golden
 
 FUZZ ?= cfg data lists labels weights safetensors checkpoint npy flo
-FUZZ_SECONDS ?= 10
+FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=2000)
 FUZZED := $(filter-out src/net/devices.c,$(wildcard $(patsubst %,src/%/*.c,base cfg graph layers data net))) \
           src/train/checkpoint.c src/train/snapshot.c tests/fuzz.c
 
 .PHONY: fuzz fuzz-targets
 fuzz:
-	@$(MAKE) CC=clang CUDA=0 BUILD=$(BUILD)/fuzz fuzz-targets \
-	    CFLAGS="-O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all"
+	@$(MAKE) $(call sanitized,fuzz,$(ADDRESS) -fsanitize=fuzzer) CC=clang fuzz-targets
 
 $(BUILD)/darknet-fuzz: $(call objects,$(FUZZED))
 	$(LINK) $^ $(LIBS)
@@ -55,5 +71,5 @@ fuzz-targets: $(FUZZ:%=fuzz-%)
 fuzz-%: $(BUILD)/darknet-fuzz
 	@mkdir -p $(BUILD)/$*
 	@cd $(BUILD)/$* && FUZZ_TARGET=$* SAMPLES=$(CURDIR)/tests/samples ../darknet-fuzz corpus \
-	    -seed=1 -timeout=10 -max_total_time=$(FUZZ_SECONDS) 2>log || { tail -n 60 log; exit 1; }
+	    -seed=1 -timeout=10 $(FUZZ_LIMIT) 2>log || { tail -n 60 log; exit 1; }
 	@echo "$*: $$(tail -n 1 $(BUILD)/$*/log)"

@@ -1,7 +1,6 @@
 /* A worker process: runs one job after another under cmocka, each with a freshly opened device. */
 #include "runner.h"
 
-#include "base/clock.h"
 #include "cpu/cpu.h"
 #include "cuda/gpu.h"
 
@@ -10,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/times.h>
 #include <unistd.h>
 
 enum { CPU_THREADS = 3, QUICK_CASE_STEP = 5, MAX_CASE_LINES = 20, LINE_SIZE = 1024 };
@@ -186,10 +186,19 @@ void worker_report_failure(worker *w, int to)
     w->current = NULL;
 }
 
+/* Of this process and of the programs that it has run. */
+static double processor_seconds(void)
+{
+    struct tms used;
+    times(&used);
+    return (double)(used.tms_utime + used.tms_stime + used.tms_cutime + used.tms_cstime) /
+           (double)sysconf(_SC_CLK_TCK);
+}
+
 static void run_job(worker *w)
 {
     job *j = here.job = w->current;
-    double start = clock_seconds();
+    double start = processor_seconds();
     here.returned = false;
     alarm((unsigned)test_get_options()->timeout);
     const struct CMUnitTest group[] = {{.name = j->title, .test_func = enter_test}};
@@ -202,7 +211,8 @@ static void run_job(worker *w)
     }
     j->outcome = here.returned ? OUTCOME_PASSED : OUTCOME_SKIPPED;
     if (test_get_options()->verbose && here.returned)
-        dprintf(here.terminal, "passed %s (%.2f s)\n", j->title, clock_seconds() - start);
+        dprintf(here.terminal, "passed %s (%.2f s of CPU)\n", j->title,
+                processor_seconds() - start);
     w->current = NULL;
 }
 
