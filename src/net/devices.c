@@ -96,6 +96,9 @@ bool device_precision(dtype *type, const device *d, const char *name, bool train
     int found = find_name(name, dtype_names, COUNT_OF(dtype_names));
     if (found < 0)
         return error_set(err, "\"%s\" is not a precision\n  fix: use fp32, fp16 or bf16", name);
+    if (found == DTYPE_F16 && training)
+        return error_set(err, "fp16 rounds small gradients to 0, so it cannot train\n"
+                              "  fix: use bf16, which is as fast, or fp32");
     if (found != DTYPE_F32 && !d->is_gpu)
         return error_set(err, "the CPU does not compute in %s\n  fix: use fp32, or a GPU", name);
     *type = (dtype)found;
