@@ -19,8 +19,9 @@
 typedef enum {
     NO_DEVICE = 0,
     CPU_ONLY = 0x01,
-    GPU_ONLY = 0x02,     /* in fp32 */
-    EVERY_DEVICE = 0x03, /* in fp32 */
+    GPU_ONLY = 0x02,       /* in fp32 */
+    EVERY_DEVICE = 0x03,   /* in fp32 */
+    TRAINING_TYPES = 0x09, /* the CPU, and the GPU in bf16 */
     EVERY_GPU_TYPE = 0x0E,
     EVERY_TYPE = 0x0F,   /* the CPU, and the GPU in fp32, fp16 and bf16 */
     TENSOR_CORES = 0x3C, /* the GPU's 16-bit types, on the two upper tiers */
@@ -122,7 +123,7 @@ void test_case_fail(const char *format, ...) PRINTF_LIKE(1);
 void test_case_note(const char *format, ...) PRINTF_LIKE(1);
 
 typedef struct {
-    bool quick, verbose;
+    bool quick, thorough, verbose;
     int only_case; /* or -1 */
     int timeout;   /* in seconds, for a test or a case */
     bool needs_gpu, no_skips;

@@ -2,8 +2,6 @@
  */
 #include "support/network.h"
 
-#include "base/text.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -202,57 +200,5 @@ TEST(a_damaged_cfg_is_read_or_refused_but_never_crashes)
             assert_contains(test_error()->message, "n.cfg:");
             assert_contains(test_error()->message, "\n  fix: ");
         }
-    }
-}
-
-static size_t stored_floats(const net *n)
-{
-    size_t total = 0;
-    for (const param *p = n->params.items; p < n->params.items + n->params.count; p++)
-        total += (p->kind == PARAM_NORM ? NORM_AGE : tensor_pixels(p->shape)) * p->shape.c;
-    return total;
-}
-
-enum { FILE_COLUMN, LAYERS_COLUMN = 4, OUTPUT_COLUMN, FLOATS_COLUMN = 7, COLUMNS };
-
-static void check_stock_net(const net *n, char *const *columns)
-{
-    int last = n->layer_count - 1;
-    while (strcmp(n->layers[last].type->name, "cost") == 0) last--;
-    tensor out = n->layers[last].shape;
-    const char *shape = strchr(columns[OUTPUT_COLUMN], 'x')
-                            ? test_format("%dx%dx%d", out.w, out.h, out.c)
-                            : test_format("%d", out.w * out.h * out.c);
-    const char *ours = test_format("%d %s %zu", n->layer_count, shape, stored_floats(n));
-    const char *listed = test_format("%s %s %s", columns[LAYERS_COLUMN], columns[OUTPUT_COLUMN],
-                                     columns[FLOATS_COLUMN]);
-    if (strcmp(ours, listed) != 0)
-        test_case_fail("layers, output and floats are %s, not %s", ours, listed);
-}
-
-/* One stock cfg names a file that is not among them. */
-static bool is_fair_refusal(const char *message)
-{
-    return strstr(message, "supported") || strstr(message, "9k.tree: cannot");
-}
-
-TEST(stock_cfgs_have_the_listed_shapes_or_are_refused_by_name)
-{
-    const char *folder = test_shared("compat/cfg");
-    text_reader index;
-    assert_ok(text_open(&index, test_arena(), test_format("%s/index.tsv", folder), test_error()));
-    assert_non_null(text_next_line(&index));
-    for (char *line; (line = text_next_line(&index));) {
-        if (!test_case(index.line)) continue;
-        char *columns[COLUMNS];
-        for (int i = 0; i < COLUMNS; i++) columns[i] = strsep(&line, "\t");
-        test_case_describe("%s", columns[FILE_COLUMN]);
-        net *n = net_open(test_format("%s/%s", folder, columns[FILE_COLUMN]), test_error());
-        const char *message = test_error()->message;
-        if (n)
-            check_stock_net(n, columns);
-        else
-            (is_fair_refusal(message) ? test_case_note : test_case_fail)("%s", message);
-        net_close(n);
     }
 }

@@ -122,14 +122,14 @@ DEVICE_TEST(a_signal_saves_and_says_how_to_go_on, EVERY_DEVICE)
 
 DEVICE_TEST(a_run_killed_at_any_moment_has_a_whole_checkpoint, CPU_ONLY)
 {
-    enum { KILLS = 20 };
+    int kills = test_get_options()->thorough ? 200 : 20;
     write_project("", "savelast=1");
     char *cfg = test_read(test_path("n.cfg"), NULL);
     *strstr(cfg, "random=1") = '#'; /* its sizes depend on max_batches, which differs below */
     test_write("n.cfg", cfg);
     ended(0, TRAIN("--steps", "1"));
     random_stream r = random_start(3, 0);
-    for (int i = 0; i < KILLS; i++) {
+    for (int i = 0; i < kills; i++) {
         int step = steps_in("backup/n_last.weights");
         running_program *run = START("backup/n_last.weights");
         wait_for_a_save_after(step, "backup/n_last.weights");

@@ -2,7 +2,8 @@
  * clean case, runs a command, and names what must come of it.
  *
  * The rows on output files (A6 to A9) are in test_commands.c, those on repeating and resuming (S5
- * to S7) in test_train.c, and those on interruptions (S1, S3, S4) in test_checkpoint.c. */
+ * to S7) in test_train.c, and those on interruptions (S1, S3, S4) in test_checkpoint.c. S9 on a
+ * GPU is in test_limits.c. */
 #include "support/input_rows.h"
 
 #define EVAL "eval n.cfg w.weights --data o.data"
@@ -130,6 +131,8 @@ static const input_row rows[] = {
     {"I1", {{0}}, EVAL, WARN, {CLEAN_SCORE, "turned upright"}, .prepare = input_write_sideways_jpeg},
     {"I2", {MOVE("img/a0.png", "a.jpg")}, DETECT " a.jpg", SAME, {RUBY}},
     {"I2", {{0}}, EVAL, SAME, {CLEAN_SCORE}, .prepare = input_write_png_variants},
+    {"I2", {{0}}, DETECT " cmyk.jpg", SAME, {RUBY}, .prepare = input_write_jpeg_variants},
+    {"I2", {{0}}, DETECT " progressive.jpg", SAME, {RUBY}, .prepare = input_write_jpeg_variants},
     {"I3", {{0}}, DETECT " img/a0.png", WARN, {"under 7%"}, .prepare = input_write_12_bit_png},
     {"I4", {{0}}, DETECT " img/a0.png", STOP, {"is truncated"}, .prepare = input_write_half_a_jpeg},
     {"I5", {WRITE("a.jpg", "RIFF....WEBPVP8 ")}, DETECT " a.jpg", STOP, {"WebP"}},
@@ -140,6 +143,8 @@ static const input_row rows[] = {
      .prepare = input_write_thin_images},
     {"I8", {WRITE("a.ppm", "P6 20000 20000 255 ")}, DETECT " a.ppm", STOP, {"20000 x 20000"}},
     {"I8", {WRITE("a.ppm", "P6 12000 9000 255 ")}, DETECT " a.ppm", STOP, {"12000 x 9000"}, .megabytes = 250},
+    {"I8", {{0}}, DARKNET_TEST " huge.jpg -ext_output", SAME, {RUBY, "width: 3000   height: 2250"},
+     .prepare = input_write_huge_jpeg, .megabytes = 1000},
 
     {"W1", {CUT("w.weights", 60)}, EVAL, STOP, {"has 60 bytes", "needs 184", "inside layer 6"}},
     {"W1", {CUT("w.weights", 180)}, TRAIN " w.weights", STOP, {"has 180 bytes", "inside layer 8"}},
@@ -173,6 +178,7 @@ static const input_row rows[] = {
     {"A4", {{0}}, DARKNET_TEST " img/a0.png --thresh 0.4 -thresh=0.4", SAME, {RUBY}},
     {"A5", {{0}}, DARKNET_TEST " img/a0.png -thresh 40", STOP, {"from 0 to 1, such as 0.4"}},
     {"A5", {{0}}, DARKNET_TEST " img/a0.png -thresh 0,4", STOP, {"from 0 to 1, such as 0.4"}},
+    {"A5", {{0}}, TRAIN " --precision fp16", STOP, {"cannot train", "use bf16"}},
     {"A10", {{0}}, "detector test ../o.data ../n.cfg ../w.weights a0.png", SAME, {RUBY}, .folder = "img"},
     {"A11", {{0}}, "detector valid o.data n.cfg w.weights", SAME, .makes = "results/comp4_det_test_ruby.txt"},
     {"A12", {{0}}, "detector calc_anchors o.data -num_of_clusters 30 -width 32 -height 32", STOP, {"8 boxes", "30 anchors"}},

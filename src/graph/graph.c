@@ -139,6 +139,10 @@ tensor graph_param(graph *g, param description)
     else
         g->failed = true;
     table->floats += ROUND_UP(tensor_span(description.shape) / sizeof(float), PARAM_ALIGNMENT);
+    if (!g->failed && table->floats > INT_MAX) {
+        error_set(g->err, "brings the network past %d weights\n  fix: use fewer filters", INT_MAX);
+        g->failed = true;
+    }
     return description.shape;
 }
 

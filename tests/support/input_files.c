@@ -65,7 +65,7 @@ static uint8_t *put_chunk(uint8_t *to, const char type[4], const void *data, siz
     return put_number(to + 4 + size, crc32_z(0, to, 4 + size));
 }
 
-enum { PNG_RGB = 2, PNG_PALETTE = 3 };
+enum { PNG_RGB = 2, PNG_PALETTE = 3, PNG_RGBA = 6 };
 
 /* The first image of the set, under this name, with `spot` as the bytes of its red pixels. */
 static void write_png(const char *name, int kind, int depth, const uint8_t *spot, size_t pixel)
@@ -91,7 +91,20 @@ void input_write_png_variants(void)
 {
     write_png("img/a0.png", PNG_PALETTE, 8, (uint8_t[]){1}, 1);
     write_png("img/a1.png", PNG_RGB, 16, (uint8_t[6]){255, 255}, 6);
+    write_png("img/a2.png", PNG_RGBA, 8, (uint8_t[4]){255}, 4);
     test_write("img/a1.txt", test_read(test_path("img/a0.txt"), NULL));
+    test_write("img/a2.txt", test_read(test_path("img/a0.txt"), NULL));
+}
+
+/* The first image of the set, in two forms that our own encoder does not write. */
+void input_write_jpeg_variants(void)
+{
+    static const char *const names[] = {"cmyk.jpg", "progressive.jpg"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        size_t size;
+        const char *bytes = test_read(test_format("tests/samples/%s", names[i]), &size);
+        test_write_bytes(names[i], bytes, size);
+    }
 }
 
 void input_write_12_bit_png(void)
@@ -105,6 +118,17 @@ void input_write_thin_images(void)
     image dot = {strip.pixels, .width = 1, .height = 1};
     assert_ok(image_write(&strip, test_path("strip.png"), test_error()) &&
               image_write(&dot, test_path("dot.png"), test_error()));
+}
+
+void input_write_huge_jpeg(void)
+{
+    enum { WIDTH = 12000, HEIGHT = 9000 };
+    if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
+    image im = {test_alloc((size_t)WIDTH * HEIGHT, IMAGE_PIXEL_BYTES), .width = WIDTH,
+                .height = HEIGHT};
+    for (int y = HEIGHT / 16; y < 3 * HEIGHT / 16; y++)
+        for (int x = WIDTH / 16; x < 3 * WIDTH / 16; x++) image_pixel(&im, x, y)[0] = 255;
+    assert_ok(image_write(&im, test_path("huge.jpg"), test_error()));
 }
 
 void input_write_nan_weight(void)

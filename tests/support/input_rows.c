@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { CAN_LIMIT_MEMORY = false };
 #else
 enum { CAN_LIMIT_MEMORY = true };
@@ -143,7 +143,8 @@ static void check_outcome(const input_row *row, program_result r)
 
 void input_row_check(const input_row *row)
 {
-    if (row->megabytes && !CAN_LIMIT_MEMORY) test_skip("ASan cannot run under a limit on memory");
+    if (row->megabytes && !CAN_LIMIT_MEMORY)
+        test_skip("a sanitizer cannot run under a limit on memory");
     input_write_clean_case();
     if (row->before) assert_int_equal(input_run(row->before).status, 0);
     for (int i = 0; i < COUNT_OF(row->edits) && row->edits[i].files; i++) input_edit(row->edits[i]);

@@ -71,6 +71,8 @@ void input_write_300_boxes(void);
 void input_write_sideways_jpeg(void);
 void input_write_half_a_jpeg(void);
 void input_write_png_variants(void);
+void input_write_jpeg_variants(void);
 void input_write_12_bit_png(void);
 void input_write_thin_images(void);
+void input_write_huge_jpeg(void);
 void input_write_nan_weight(void);

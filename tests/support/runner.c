@@ -19,7 +19,8 @@ static const char usage[] =
     "  --device cpu|gpu  only that device's tests; with gpu, to have none is a failure\n"
     "  --target NAME     only on cpu, gpu-fp32 or gpu-{fp16,bf16}[-mma|-general]\n"
     "  --case N          only that case of each test that has cases\n"
-    "  --quick           few cases and no large ones, for compute-sanitizer\n"
+    "  --quick           a fifth of the cases and no large ones, for sanitizers\n"
+    "  --thorough        also what takes minutes, or tens of gigabytes\n"
     "  --no-skips        what cannot run fails\n"
     "  --jobs N          worker processes\n"
     "  --timeout S       seconds for one test or case (default 300)\n"
@@ -100,17 +101,10 @@ static int parse_count(const char *text, int least)
 static selection parse_arguments(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"device", 1, NULL, 'd'},
-        {"target", 1, NULL, 't'},
-        {"case", 1, NULL, 'c'},
-        {"quick", 0, NULL, 'q'},
-        {"jobs", 1, NULL, 'j'},
-        {"timeout", 1, NULL, 's'},
-        {"program", 1, NULL, 'p'},
-        {"list", 0, NULL, 'l'},
-        {"verbose", 0, NULL, 'v'},
-        {"no-skips", 0, NULL, 'n'},
-        {0},
+        {"device", 1, NULL, 'd'},  {"target", 1, NULL, 't'},   {"case", 1, NULL, 'c'},
+        {"quick", 0, NULL, 'q'},   {"thorough", 0, NULL, 'T'}, {"jobs", 1, NULL, 'j'},
+        {"timeout", 1, NULL, 's'}, {"program", 1, NULL, 'p'},  {"list", 0, NULL, 'l'},
+        {"verbose", 0, NULL, 'v'}, {"no-skips", 0, NULL, 'n'}, {0},
     };
     selection s = {.target = "*", .workers = (int)sysconf(_SC_NPROCESSORS_ONLN)};
     for (int letter; (letter = getopt_long(argc, argv, "j:v", known, NULL)) != -1;) {
@@ -119,6 +113,7 @@ static selection parse_arguments(int argc, char **argv)
         case 't': s.target = optarg; break;
         case 'c': options.only_case = parse_count(optarg, 0); break;
         case 'q': options.quick = true; break;
+        case 'T': options.thorough = true; break;
         case 'j': s.workers = parse_count(optarg, 1); break;
         case 's': options.timeout = parse_count(optarg, 1); break;
         case 'p': options.program = optarg; break;
