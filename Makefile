@@ -22,8 +22,11 @@ C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
 LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
 
-PROGRAM_SOURCES := $(wildcard src/cli/*.c)
-LIBRARY_SOURCES := $(filter-out src/cli/% src/cuda/%,$(wildcard src/*/*.c))
+ONNX_PROTO = /usr/include/onnx/onnx.proto
+GENERATED := $(BUILD)/generated
+
+PROGRAM_SOURCES := $(wildcard src/cli/*.c src/export/*.c) $(GENERATED)/onnx.pb-c.c
+LIBRARY_SOURCES := $(filter-out $(PROGRAM_SOURCES) src/cuda/%,$(wildcard src/*/*.c))
 
 ifeq ($(CUDA),1)
 ifeq ($(NVCC),)
@@ -64,7 +67,7 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
 all: $(BIN)/darknet $(LIBRARY) $(BIN)/libdarknet.so
 
 $(BIN)/darknet: $(call objects,$(PROGRAM_SOURCES)) $(LIBRARY) $(BUILD)/link.options
-	$(LINK) $(filter-out %.options,$^) $(LIBS)
+	$(LINK) $(filter-out %.options,$^) -l:libprotobuf-c.a $(LIBS)
 
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/link.options
 	@mkdir -p $(@D) && rm -f $@
@@ -79,6 +82,13 @@ $(BIN)/libdarknet.so: $(LIBRARY_OBJECTS) $(BUILD)/link.options
 $(BUILD)/%.c.o: %.c $(BUILD)/c.options
 	@mkdir -p $(@D)
 	$(CC) $(C_OPTIONS) -MMD -MP -c $< -o $@
+
+$(GENERATED)/onnx.pb-c.c: $(ONNX_PROTO)
+	@mkdir -p $(@D)
+	protoc-c -I$(<D) --c_out=$(@D) $(<F)
+
+$(BUILD)/src/export/onnx.c.o: $(GENERATED)/onnx.pb-c.c
+$(BUILD)/src/export/onnx.c.o: private C_OPTIONS += -isystem $(GENERATED)
 
 # darknet init carries these files.
 $(BUILD)/src/cli/recipe.c.o: cfg/classifier.cfg cfg/detector-mid.cfg cfg/detector-tiny.cfg

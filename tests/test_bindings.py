@@ -1,6 +1,6 @@
 """Drives libdarknet.so through ctypes, as darknet.py and the C# wrappers do.
 
-Usage: test_bindings.py LIBRARY TEST. `make test` runs each test_ function this way.
+Usage: DARKNET_LIBRARY=FILE test_bindings.py TEST. `make test` runs each test_ function so.
 """
 
 import contextlib
@@ -105,6 +105,7 @@ def open_library(path):
 
 def enter_real_files():
     if not REAL.is_dir():
+        print("the reference files in ../shared are absent")
         sys.exit(SKIPPED)
     os.chdir(REAL)
 
@@ -355,4 +356,4 @@ def test_a_failure_is_explained_and_returns_nothing(lib):
 
 
 if __name__ == "__main__":
-    globals()[f"test_{sys.argv[2]}"](open_library(sys.argv[1]))
+    globals()[f"test_{sys.argv[1]}"](open_library(os.environ["DARKNET_LIBRARY"]))

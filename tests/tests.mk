@@ -5,6 +5,7 @@
 # make tests           only builds build/darknet-tests; SUITES="conv ops" leaves out the others
 # make address-check   the CPU's tests under ASan and UBSan
 # make thread-check    the thread pool, the loader and the saver under ThreadSanitizer
+# make venv            installs the Python packages that some tests use, in build/venv
 # make fuzz            a short run of each parser; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
 # ARGS="..." goes to that program: see its --help.
 SUITES ?= $(sort $(patsubst tests/test_%.c,%,$(wildcard tests/test_*.c)))
@@ -13,7 +14,7 @@ TEST_OBJECTS := $(call objects,$(wildcard tests/*/*.c) $(SUITES:%=tests/test_%.c
 RUN_TESTS = $(TESTS) --program $(BIN)/darknet $(ARGS)
 SANITIZER := compute-sanitizer --target-processes all --error-exitcode 1
 
-.PHONY: tests test address-check thread-check gpu-check gpu-sanitize golden
+.PHONY: tests venv test address-check thread-check gpu-check gpu-sanitize golden
 tests: $(TESTS)
 
 $(TESTS): $(TEST_OBJECTS) $(LIBRARY) $(BUILD)/tests.options
@@ -22,6 +23,14 @@ $(TESTS): $(TEST_OBJECTS) $(LIBRARY) $(BUILD)/tests.options
 $(BUILD)/tests.options: FORCE
 	@mkdir -p $(@D)
 	@echo '$(TEST_OBJECTS)' | cmp -s - $@ || echo '$(TEST_OBJECTS)' > $@
+
+# The tests that need these packages are skipped without them.
+export PATH := $(CURDIR)/build/venv/bin:$(PATH)
+venv: build/venv/requirements.txt
+build/venv/requirements.txt: tests/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check -r $<
+	cp $< $@
 
 test: $(TESTS) all
 	@$(RUN_TESTS)

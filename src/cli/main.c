@@ -20,6 +20,7 @@ static const command *const commands[] = {
     &classify_command,
     &flow_command,
     &eval_command,
+    &export_command,
     &bench_mish_command,
     &bench_softpool_command,
     &bench_correlation_command,

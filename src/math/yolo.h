@@ -88,9 +88,11 @@ MATH_FN void yolo_activate_cell(const yolo_settings *s, float *cell)
 }
 
 /* Sizes stop far beyond any image, so that areas stay finite. */
+#define YOLO_LARGEST_SIZE 1e9f
+
 MATH_FN float yolo_decode_size(const yolo_settings *s, float output, float anchor)
 {
-    return clamp(anchor * (s->new_coords ? 4 * output * output : fast_exp(output)), 0.0f, 1e9f);
+    return clamp(anchor * (s->new_coords ? 4 * output * output : fast_exp(output)), 0.0f, YOLO_LARGEST_SIZE);
 }
 
 MATH_FN box yolo_decode_box(const yolo_head *head, int cell, int anchor, box outputs)
