@@ -3,6 +3,8 @@
 #include "support/network.h"
 #include "support/storage.h"
 
+#include "cpu/cpu.h"
+
 #include <string.h>
 
 #define CONV(keys) "[conv]\nfilters=64\npad=1\nbatch_normalize=1\nactivation=mish\n" keys "\n"
@@ -40,11 +42,11 @@ static plan *open_on_repeats(net *n, bool training)
     return p;
 }
 
-static outcome run_and_train(int batch)
+static outcome run_and_train(device *d, int batch)
 {
     const char *text =
         test_format("[net]\nwidth=512\nheight=256\nchannels=3\nbatch=%d\n%s", batch, wide_layers);
-    net *n = network_load(test_device(), test_write("n.cfg", text), NULL);
+    net *n = network_load(d, test_write("n.cfg", text), NULL);
     outcome o = {.weights_before = network_weights(n)};
     plan *p = open_on_repeats(n, true);
     network_step(p, 1, 1);
@@ -62,7 +64,12 @@ static outcome run_and_train(int batch)
 DEVICE_TEST(tensors_past_2_to_the_31_give_what_small_ones_do, TRAINING_TYPES)
 {
     if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
-    outcome small = run_and_train(KINDS), large = run_and_train(KINDS * 88);
+    device *d = test_device();
+    if (!d->is_gpu) { /* with every core */
+        assert_ok(d = cpu_open(0, test_error()));
+        test_defer((void (*)(void *))d->close, d);
+    }
+    outcome small = run_and_train(d, KINDS), large = run_and_train(d, KINDS * 88);
     double tolerance = 1e-3 + 4 * storage_rounding(test_type());
     assert_near(floats_largest_difference(large.last_outputs, small.last_outputs), 0,
                 tolerance * floats_largest(small.last_outputs));
