@@ -37,4 +37,5 @@ def check(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not all([check(Path(folder)) for folder in sys.argv[1:]]))
+    failures = sum(not check(Path(folder)) for folder in sys.argv[1:])
+    sys.exit(failures > 0)

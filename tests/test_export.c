@@ -74,9 +74,13 @@ static const char *store_layers(const export_case *c, net *n, int batch)
     taps[0] = n->head_count ? n->heads[n->head_count - 1].layer : n->layer_count - 1;
     for (int i = 0; c->every_layer && i < n->layer_count; i++)
         if (tensor_exists(n->layers[i].shape)) taps[count++] = i;
-    plan_request request = {.type = DTYPE_F32, .width = n->settings.width,
-                            .height = n->settings.height, .batch = batch, .planar_input = true,
-                            .taps = taps, .tap_count = count};
+    plan_request request = {.type = DTYPE_F32,
+                            .width = n->settings.width,
+                            .height = n->settings.height,
+                            .batch = batch,
+                            .planar_input = true,
+                            .taps = taps,
+                            .tap_count = count};
     plan *p = network_plan(n, &request);
     memcpy(plan_feed(p, plan_get_ports(p)->input), c->images.values,
            c->images.count * sizeof(float));
@@ -126,8 +130,8 @@ static void check_models(model_list *list)
 static void add_sections(model_list *list, const char *input, const char *sections)
 {
     const char *name = test_format("%d", list->count);
-    const char *cfg = test_write(test_format("%s/net.cfg", name),
-                                 test_format("[net]\n%s%s", input, sections));
+    const char *cfg =
+        test_write(test_format("%s/net.cfg", name), test_format("[net]\n%s%s", input, sections));
     add_model(list, (export_case){name, cfg, .every_layer = true});
 }
 
@@ -169,12 +173,13 @@ DEVICE_TEST(every_kind_of_op_and_activation, CPU_ONLY)
     for (int i = 0; i < COUNT_OF(layer_cases); i++) add_sections(&list, input, layer_cases[i]);
     const char *activations = SPREAD(5);
     for (const char *const *name = layer_activations; *name; name++)
-        activations = test_format("%s[route]\nlayers=1\n[activation]\nactivation=%s\n", activations,
-                                  *name);
+        activations =
+            test_format("%s[route]\nlayers=1\n[activation]\nactivation=%s\n", activations, *name);
     add_sections(&list, input, activations);
     const char *tree = test_write("classes.tree", "a -1\nb -1\nc 0\nd 0\ne 0\nf 3\ng 5\nh 5\n");
     add_sections(&list, input, test_format("[connected]\noutput=8\n[softmax]\ntree=%s\n", tree));
-    add_sections(&list, "width=6\nheight=5\nchannels=10\ndepth=5\n", "[softpool]\nsize=3\nstride=2\n");
+    add_sections(&list, "width=6\nheight=5\nchannels=10\ndepth=5\n",
+                 "[softpool]\nsize=3\nstride=2\n");
     check_models(&list);
 }
 
@@ -191,7 +196,8 @@ DEVICE_TEST(golden_cases, CPU_ONLY)
 {
     model_list list = {0};
     glob_t found;
-    assert_int_equal(glob(test_format("%s/*/net.cfg", test_shared("compat/golden")), 0, NULL, &found), 0);
+    assert_int_equal(
+        glob(test_format("%s/*/net.cfg", test_shared("compat/golden")), 0, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *folder = dirname(test_format("%s", found.gl_pathv[i]));
         add_model(&list, (export_case){strrchr(folder, '/') + 1, found.gl_pathv[i],
@@ -226,14 +232,17 @@ DEVICE_TEST(real_models, CPU_ONLY)
     model_list list = {0};
     for (int i = 0; i < COUNT_OF(models); i++) {
         const char *cfg = test_shared(test_format("real/models/%s.cfg", models[i]));
-        add_model(&list, (export_case){strchr(models[i], '/') + 1, cfg,
-                                       test_shared(test_format("real/models/%s.weights", models[i])),
-                                       .images = photos(cfg, "real/images/dog.jpg", NULL)});
+        add_model(&list,
+                  (export_case){strchr(models[i], '/') + 1, cfg,
+                                test_shared(test_format("real/models/%s.weights", models[i])),
+                                .images = photos(cfg, "real/images/dog.jpg", NULL)});
     }
     const char *text = test_read("cfg/raft-small.cfg", NULL);
-    const char *raft = test_write("raft.cfg", test_format("[net]\nwidth=136\nheight=128\n%s", strstr(text, "channels=6")));
+    const char *raft = test_write(
+        "raft.cfg", test_format("[net]\nwidth=136\nheight=128\n%s", strstr(text, "channels=6")));
     add_model(&list, (export_case){"raft", raft, test_shared("real/flow/raft-small.safetensors"),
-                                   .images = photos(raft, "real/flow/crop/frame1.png", "real/flow/crop/frame2.png")});
+                                   .images = photos(raft, "real/flow/crop/frame1.png",
+                                                    "real/flow/crop/frame2.png")});
     check_models(&list);
 }
 

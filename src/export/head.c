@@ -102,7 +102,8 @@ onnx_value export_head(exporter *e, const op *o)
     op bound = graph_bind_op(e->graph, o, e->homes, 0);
     yolo_head head = op_head(&bound);
     onnx_value slots = onnx_transpose(m, export_read(e, o->in), INTS(0, 2, 3, 1));
-    slots = onnx_reshape(m, slots, INTS(0, o->in.h * o->in.w, head.is.anchors, yolo_entries(&head.is)));
+    slots =
+        onnx_reshape(m, slots, INTS(0, o->in.h * o->in.w, head.is.anchors, yolo_entries(&head.is)));
     head_parts parts = activate(m, slots, &head.is);
     decode(e, parts, &head);
     return rejoin(m, parts, o->out);

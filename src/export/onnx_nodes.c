@@ -47,7 +47,8 @@ onnx_value onnx_max_along(onnx *m, onnx_value x, int axis)
 
 onnx_value onnx_cell_positions(onnx *m, int rows, int columns)
 {
-    float *positions = onnx_alloc(m, (size_t)rows * columns, 2 * sizeof *positions), *next = positions;
+    float *positions = onnx_alloc(m, (size_t)rows * columns, 2 * sizeof *positions),
+          *next = positions;
     for (int row = 0; positions && row < rows; row++)
         for (int column = 0; column < columns; column++) {
             *next++ = (float)column;

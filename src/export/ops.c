@@ -103,8 +103,8 @@ static onnx_value crop(exporter *e, const op *o)
     onnx *m = e->model;
     int spare_y = o->in.h - o->out.h, spare_x = o->in.w - o->out.w;
     int top = -(spare_y >> 1), left = -(spare_x >> 1);
-    onnx_value x = NODE(m, "Pad", export_read(e, o->in),
-                        onnx_list(m, INTS(0, 0, top, left, 0, 0, top, left)));
+    onnx_value x =
+        NODE(m, "Pad", export_read(e, o->in), onnx_list(m, INTS(0, 0, top, left, 0, 0, top, left)));
     if (!((spare_y | spare_x) & 1)) return x;
     return onnx_set_ints(m, NODE(m, "AveragePool", x), "kernel_shape",
                          INTS(1 + (spare_y & 1), 1 + (spare_x & 1)));

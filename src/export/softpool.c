@@ -2,7 +2,8 @@
  * relative to their maximum, so no input overflows. */
 #include "export/exporter.h"
 
-/* With e = exp(x - max) for each cell so far: the sums of e and of x e. At first `sum` is absent. */
+/* With e = exp(x - max) for each cell so far: the sums of e and of x e. At first `sum` is absent.
+ */
 typedef struct {
     onnx_value max, sum, weighted;
 } merged_cells;
@@ -36,7 +37,8 @@ static merged_cells merge_axis(onnx *m, merged_cells in, pooled_axis a, int axis
 {
     if (a.window.size == 1 && a.inputs == a.outputs) return in;
     onnx_value mask = 0, indices = cell_indices(m, &mask, a, 4 - axis);
-    onnx_value maxima = onnx_gather(m, in.max, axis, indices), max = onnx_max_along(m, maxima, axis);
+    onnx_value maxima = onnx_gather(m, in.max, axis, indices),
+               max = onnx_max_along(m, maxima, axis);
     onnx_value e = NODE(m, "Exp", NODE(m, "Sub", maxima, max));
     if (mask) e = NODE(m, "Mul", e, mask);
     onnx_value sums = in.sum ? NODE(m, "Mul", e, onnx_gather(m, in.sum, axis, indices)) : e;

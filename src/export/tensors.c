@@ -1,4 +1,5 @@
-/* From our tensors, which are channels last and may be parts of one another, to a model's values. */
+/* From our tensors, which are channels last and may be parts of one another, to a model's values.
+ */
 #include "export/exporter.h"
 
 #include <string.h>
