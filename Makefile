@@ -1,6 +1,7 @@
 # make                 the program and the library, with CUDA if nvcc is found
 # make CUDA=0          for the CPU alone
 # make ARCH="86 89"    for these cards, not for the ones in this machine
+# make install         see scripts/install.mk
 # make docs            brings docs/cfg.md up to date with the key tables
 .DEFAULT_GOAL := all
 MAKEFLAGS += --no-builtin-rules $(if $(MAKELEVEL:0=),,-j$(shell nproc))
@@ -21,6 +22,10 @@ C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=
              -fno-math-errno -fno-trapping-math -ffp-contract=fast \
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
 LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
+
+VERSION := $(shell sed -n 's/.*define DARKNET_VERSION "\(.*\)"/\1/p' include/darknet.h)
+SONAME := libdarknet.so.$(firstword $(subst ., ,$(VERSION)))
+OBJCOPY ?= objcopy
 
 ONNX_PROTO = /usr/include/onnx/onnx.proto
 GENERATED := $(BUILD)/generated
@@ -60,24 +65,34 @@ endif
 
 objects = $(patsubst %,$(BUILD)/%.o,$(1))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
-LIBRARY := $(BIN)/libdarknet.a
+LIBRARY := $(BUILD)/internal.a
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -o $@
 
 .PHONY: all docs clean FORCE
-all: $(BIN)/darknet $(LIBRARY) $(BIN)/libdarknet.so
+all: $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so
 
 $(BIN)/darknet: $(call objects,$(PROGRAM_SOURCES)) $(LIBRARY) $(BUILD)/link.options
+	@mkdir -p $(@D)
 	$(LINK) $(filter-out %.options,$^) -l:libprotobuf-c.a $(LIBS)
 
 $(LIBRARY): $(LIBRARY_OBJECTS) $(BUILD)/link.options
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) rcs $@ $(LIBRARY_OBJECTS)
 
+# A static library hides nothing, so what the shared one hides gets a name that no program has.
+$(BIN)/libdarknet.a: $(LIBRARY)
+	@mkdir -p $(@D)
+	readelf -sW $< | awk '$$1 ~ /^[0-9]+:/ && $$5 != "LOCAL" && $$7 != "UND" && ($$6 == "HIDDEN" || $$8 ~ /^_Z/) \
+	    { print $$8, "darknet__" $$8 }' | sort -u > $(BUILD)/hidden.txt
+	$(OBJCOPY) --redefine-syms=$(BUILD)/hidden.txt $< $@
+
 # Distributions build their static libraries for programs only, so the shared library links to
 # the shared ones.
+SHARED_LIBS = $(patsubst -l:lib%.a,-l%,$(LIBS))
 $(BIN)/libdarknet.so: $(LIBRARY_OBJECTS) $(BUILD)/link.options
 	@mkdir -p $(@D)
-	$(LINK) -shared $(LIBRARY_OBJECTS) $(patsubst -l:lib%.a,-l%,$(LIBS))
+	$(LINK) -shared -Wl,-soname,$(SONAME),-Bsymbolic-functions $(LIBRARY_OBJECTS) $(SHARED_LIBS)
+	ln -sf $(@F) $(@D)/$(SONAME)
 
 $(BUILD)/%.c.o: %.c $(BUILD)/c.options
 	@mkdir -p $(@D)
@@ -119,7 +134,8 @@ ifneq ($(filter clean,$(MAKECMDGOALS)),)
 endif
 
 clean:
-	rm -rf $(BUILD) $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so
+	rm -rf $(BUILD) $(BIN)/darknet $(BIN)/libdarknet.a $(BIN)/libdarknet.so $(BIN)/$(SONAME)
 
+include scripts/install.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -5,6 +5,7 @@
 # make tests           only builds build/darknet-tests; SUITES="conv ops" leaves out the others
 # make address-check   the CPU's tests under ASan and UBSan
 # make thread-check    the thread pool, the loader and the saver under ThreadSanitizer
+# make install-check   installs the last commit from its tarball and from a clone, and uses it
 # make venv            installs the Python packages that some tests use, in build/venv
 # make fuzz            a short run of each parser; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
 # ARGS="..." goes to that program: see its --help.
@@ -14,7 +15,7 @@ TEST_OBJECTS := $(call objects,$(wildcard tests/*/*.c) $(SUITES:%=tests/test_%.c
 RUN_TESTS = $(TESTS) --program $(BIN)/darknet $(ARGS)
 SANITIZER := compute-sanitizer --target-processes all --error-exitcode 1
 
-.PHONY: tests venv test address-check thread-check gpu-check gpu-sanitize golden
+.PHONY: tests venv test install-check address-check thread-check gpu-check gpu-sanitize golden
 tests: $(TESTS)
 
 $(TESTS): $(TEST_OBJECTS) $(LIBRARY) $(BUILD)/tests.options
@@ -35,6 +36,9 @@ build/venv/requirements.txt: tests/requirements.txt
 test: $(TESTS) all
 	@$(RUN_TESTS)
 
+install-check: all venv
+	@tests/install.sh $(BUILD) $(MAKE) CC="$(CC)" CFLAGS="$(CFLAGS)" NVCC="$(NVCC)"
+
 # $(call sanitized,FOLDER,SANITIZERS) gives the settings of such a build.
 sanitized = CUDA=0 BUILD=$(BUILD)/$(1) BIN=$(BUILD)/$(1) \
             CFLAGS="-O1 -g1 -fno-omit-frame-pointer -fsanitize=$(2) -fno-sanitize-recover=all"
@@ -45,7 +49,7 @@ address-check:
 
 # THREADED='*' runs every test so, which takes many minutes.
 THREADED = threads 'dataset/unreadable*' 'sample/a_batch_depends*' 'checkpoint/a_signal*' \
-           'commands/an_unreadable*'
+           'commands/an_unreadable*' 'api/*threads*'
 thread-check: export TSAN_OPTIONS = halt_on_error=1
 thread-check:
 	@$(MAKE) $(call sanitized,thread,thread) test ARGS="--quick $(ARGS) $(THREADED)"

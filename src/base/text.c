@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +70,9 @@ char *text_trim(char *text)
 bool text_to_number(const char *text, double *number)
 {
     char *end = NULL;
-    *number = strtod(text, &end);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* a host program's may have commas */
+    *number = strtod_l(text, &end, plain);
+    freelocale(plain);
     return end != text && *end == '\0' && isfinite(*number);
 }
 

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/class_names.h"
 #include "cli/command.h"
-#include "tasks/classify.h"
 #include "tasks/model.h"
 
 #include <math.h>
@@ -59,7 +58,7 @@ static const bool *read_layers(arena *a, const char *list, const net *n, error *
 static bool read_request(export_request *r, const invocation *call, const net *n, error *err)
 {
     const export_options *o = call->options;
-    r->classes = net_task(n) == TASK_CLASSIFY ? classifier_classes(n) : n->detector.classes;
+    r->classes = model_classes(n);
     return (r->tapped = read_layers(call->memory, o->layers, n, err)) &&
            (!r->classes || (r->names = class_names_find(call->memory, o->names, o->data, n, err)));
 }

@@ -1,6 +1,7 @@
 /* Finds the command, reads its flags and operands, runs it, and prints what went wrong. */
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/manual.h"
 #include "cli/old_commands.h"
 #include "cli/operands.h"
 #include "darknet.h"
@@ -110,7 +111,9 @@ static void draw_progress(const char *noun, int done, int total)
 
 static void print_overview(FILE *to)
 {
-    fputs("usage: darknet COMMAND ... [options]\n       darknet --version\n\ncommands:\n", to);
+    fputs(
+        "usage: darknet COMMAND ... [options]\n       darknet --version | --manual\n\ncommands:\n",
+        to);
     for (const command *const *c = commands; *c; c++)
         fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
     fputs("  yolo|coco train|test|valid|recall CFG WEIGHTS\n"
@@ -237,6 +240,10 @@ static int run_words(word_list words, arena *a, error *err)
     }
     if (words.count == 1 && strcmp(words.items[0], "--version") == 0) {
         puts("darknet " DARKNET_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (words.count == 1 && strcmp(words.items[0], "--manual") == 0) {
+        manual_print(commands, shared_flags);
         return EXIT_SUCCESS;
     }
     if (!old_command_expand(&words, first_word(words), a, err)) return EXIT_FAILURE;

@@ -9,6 +9,7 @@
 #include "data/waves.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static const char *const generator_names[] = {"none",    "shapes",  "motion",
                                               "signals", "volumes", NULL};
@@ -62,14 +63,19 @@ static bool read_keys(data_file *data, arena *a, const char *path, error *err)
     return true;
 }
 
-/* A generated set belongs beside its .data file, wherever the program is run. */
+/* A generated set belongs beside its .data file, wherever the program is run. An installed file has
+ * no room there, so its set goes into the working folder. */
 static bool generate(data_file *data, arena *a, error *err)
 {
     if (!data->train || !data->valid)
         return cfg_fail(err, &data->section, "generate",
                         "a generated set needs places for its lists\n  fix: add train= and valid=");
-    data->train = path_beside(a, data->train, data->section.path, err);
-    data->valid = path_beside(a, data->valid, data->section.path, err);
+    const char *neighbour = data->section.path, *folder = path_beside(a, ".", neighbour, err);
+    const char *list = path_beside(a, data->valid, neighbour, err);
+    if (!folder || !list) return false;
+    if (!file_exists(list) && access(folder, W_OK) != 0) neighbour = "generated/";
+    data->train = path_beside(a, data->train, neighbour, err);
+    data->valid = path_beside(a, data->valid, neighbour, err);
     return data->train && data->valid &&
            generated_write(generators[data->generate], data->train, data->valid, err);
 }

@@ -1,6 +1,5 @@
 #include "tasks/flow.h"
 
-#include "net/plan.h"
 #include "tasks/model.h"
 
 #include <stdlib.h>
@@ -48,40 +47,55 @@ static bool cut_off_padding(flow_field *found, const float *planes, const sample
     return finite;
 }
 
-static bool estimate_once(flow_field *found, bool *finite, net *n, const plan_request *request,
-                          const frame_pair *on_device, error *err)
+static bool plan_frames(flow_finder *f, const image *frame, error *err)
 {
-    plan *p = open_plan(n, request, err);
-    if (!p) return false;
-    const plan_ports *ports = plan_get_ports(p);
-    sample_pair *fed = plan_feed(p, ports->input);
-    *fed = pair_sample_padded(on_device, request->width, request->height);
-    bool ran = plan_submit(p, err) && plan_collect(p, err);
-    if (ran) *finite = cut_off_padding(found, plan_result(p, ports->taps[0]), fed->frames, request);
-    plan_close(p);
-    return ran;
+    plan_request *r = &f->request;
+    if (f->plan && r->type == f->type && f->frame_width == frame->width &&
+        f->frame_height == frame->height)
+        return true;
+    plan_close(f->plan);
+    *r = (plan_request){.type = f->type,
+                        .width = f->frame_width = frame->width,
+                        .height = f->frame_height = frame->height,
+                        .batch = 1,
+                        .taps = &f->net->heads[f->net->head_count - 1].layer,
+                        .tap_count = 1};
+    f->plan = flow_pad_size(&r->width, &r->height, f->net, err) ? open_plan(f->net, r, err) : NULL;
+    return f->plan != NULL;
+}
+
+bool flow_find(flow_finder *f, flow_field *found, arena *a, const image frames[2], error *err)
+{
+    frame_pair on_device = {0};
+    f->stage.device = f->net->device;
+    if (!flow_field_create(found, a, frames->width, frames->height, err) ||
+        !image_stage_put(&f->stage, on_device.frames, frames, 2, err))
+        return false;
+    do {
+        if (!plan_frames(f, frames, err)) return false;
+        const plan_ports *ports = plan_get_ports(f->plan);
+        sample_pair *fed = plan_feed(f->plan, ports->input);
+        *fed = pair_sample_padded(&on_device, f->request.width, f->request.height);
+        if (!plan_submit(f->plan, err) || !plan_collect(f->plan, err)) return false;
+        if (cut_off_padding(found, plan_result(f->plan, ports->taps[0]), fed->frames, &f->request))
+            return true;
+    } while (model_widen(&f->type, f->net, "flow", err));
+    return false;
+}
+
+void flow_finder_close(flow_finder *f)
+{
+    plan_close(f->plan);
+    image_stage_free(&f->stage);
 }
 
 bool flow_estimate(flow_field *found, arena *a, net *n, dtype type, const image frames[2],
                    error *err)
 {
-    plan_request request = {.type = type,
-                            .width = frames->width,
-                            .height = frames->height,
-                            .batch = 1,
-                            .taps = &n->heads[n->head_count - 1].layer,
-                            .tap_count = 1};
-    image_stage stage = {.device = n->device};
-    frame_pair on_device = {0};
-    bool finite = false;
-    bool going = flow_field_create(found, a, frames->width, frames->height, err) &&
-                 flow_pad_size(&request.width, &request.height, n, err) &&
-                 image_stage_put(&stage, on_device.frames, frames, 2, err);
-    while (going && !finite)
-        going = estimate_once(found, &finite, n, &request, &on_device, err) &&
-                (finite || model_widen(&request.type, n, "flow", err));
-    image_stage_free(&stage);
-    return going;
+    flow_finder f = {.net = n, .type = type};
+    bool done = flow_find(&f, found, a, frames, err);
+    flow_finder_close(&f);
+    return done;
 }
 
 /* A pair's place in the set, and the input that it is padded to. */

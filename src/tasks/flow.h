@@ -3,12 +3,27 @@
 #pragma once
 
 #include "data/pairs.h"
-#include "net/net.h"
+#include "data/stage.h"
+#include "net/plan.h"
 
 /* Raises a frame's size to the nearest that the network's layers fit. */
 bool flow_pad_size(int *width, int *height, const net *n, error *err);
 
-/* `n` is a loaded flow network. The frames are on the host, and of one size. */
+/* It starts zeroed but for a loaded flow network and a type, and keeps the plan of the last size. */
+typedef struct {
+    net *net;
+    dtype type;
+    plan *plan;
+    plan_request request;
+    int frame_width, frame_height;
+    image_stage stage;
+} flow_finder;
+
+/* The frames are on the host, and of one size. */
+bool flow_find(flow_finder *f, flow_field *found, arena *a, const image frames[2], error *err);
+void flow_finder_close(flow_finder *f); /* takes a zeroed one */
+
+/* The same for a single pair. */
 bool flow_estimate(flow_field *found, arena *a, net *n, dtype type, const image frames[2],
                    error *err);
 

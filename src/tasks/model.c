@@ -27,6 +27,11 @@ bool model_open_classifier(model *m, cfg_source cfg, error *err)
     return m->net && classifier_check(m->net, err);
 }
 
+int model_classes(const net *n)
+{
+    return net_task(n) == TASK_CLASSIFY ? classifier_classes(n) : n->detector.classes;
+}
+
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,
                 error *err)
 {

@@ -19,6 +19,9 @@ bool model_open_flow(model *m, cfg_source cfg, error *err);
 /* The same for a classifier. */
 bool model_open_classifier(model *m, cfg_source cfg, error *err);
 
+/* 0 for a network that is neither a detector nor a classifier. */
+int model_classes(const net *n);
+
 /* The names are those of net/devices.h. */
 bool model_load(model *m, const char *weights_path, const char *device_name, const char *precision,
                 error *err);
