@@ -21,7 +21,7 @@ CFLAGS ?= -O3 -g
 C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
              -fno-math-errno -fno-trapping-math -ffp-contract=fast \
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
-LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -pthread
+LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -ldl -pthread
 
 VERSION := $(shell sed -n 's/.*define DARKNET_VERSION "\(.*\)"/\1/p' include/darknet.h)
 SONAME := libdarknet.so.$(firstword $(subst ., ,$(VERSION)))
@@ -58,7 +58,7 @@ CUDA_OPTIONS := -std=c++17 -Isrc $(GENCODE) $(if $(filter 90a,$(TARGETS)),-DBUIL
 PROGRAM_SOURCES += $(wildcard src/cli/*.cu)
 LIBRARY_SOURCES += $(wildcard src/cuda/*.cu src/cuda/*/*.cu)
 # NVIDIA's packages have lib64 and conda's lib. Debian's use the linker's own folders.
-LIBS += $(addprefix -L$(dir $(realpath $(NVCC)))../,lib64 lib) -lcudart_static -lstdc++ -ldl -lrt
+LIBS += $(addprefix -L$(dir $(realpath $(NVCC)))../,lib64 lib) -lcudart_static -lstdc++ -lrt
 else
 LIBRARY_SOURCES += src/cuda/absent.c
 endif

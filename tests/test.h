@@ -97,6 +97,8 @@ typedef struct {
 /* Runs a program that is on the PATH, or gives a status of 127. The words end with a NULL. */
 program_result test_run(program_setting setting, const char *const *words);
 
+const char *test_program(void); /* darknet's absolute path */
+
 /* Runs the darknet program: DARKNET("detect", cfg, weights). The arguments end with a NULL. */
 program_result test_darknet(program_setting setting, const char *const *arguments);
 #define DARKNET(...) test_darknet((program_setting){0}, (const char *const[]){__VA_ARGS__, NULL})
@@ -107,6 +109,7 @@ typedef struct {
     int streams[3];
 } running_program;
 
+running_program *test_start(program_setting setting, const char *const *words);
 running_program *test_darknet_start(program_setting setting, const char *const *arguments);
 program_result test_darknet_finish(running_program *run);
 

@@ -120,7 +120,8 @@ bool bench_job_open(bench_job *job, net *n, bench_images *images, plan_request r
     *job =
         (bench_job){.net = n, .request = request, .settings = n->settings, .rate = LEARNING_RATE};
     job->settings.batch = request.batch;
-    job->source = (batch_source){&images->set, images->cache, &job->settings, &n->detector, SEED};
+    job->source =
+        (batch_source){&images->set, images->cache, &job->settings, &n->detector, .seed = SEED};
     job->output_layer = n->head_count ? n->heads[n->head_count - 1].layer : n->layer_count - 1;
 
     plan_request *r = &job->request;

@@ -16,7 +16,7 @@ typedef struct {
 static const flag flags[] = {
     FLAG_SWITCH("-topk", classifier_options, topk,
                 .help = "validate every two epochs, and keep the best weights"),
-    FLAG_TEXT("-gpus", "N", classifier_options, gpus, .help = "the same as --device gpu:N"),
+    TRAINING_GPUS_FLAG(classifier_options),
     TRAINING_FLAGS(classifier_options),
     DARKNET_IDLE_FLAGS,
     FLAG_IGNORED("-chart", "FILE"),
@@ -50,18 +50,17 @@ static void print_validation(void *context, const train_status *s)
            s->score.metrics[0].value, classes_top(&t->data), s->score.metrics[1].value);
 }
 
-static int run(const invocation *given, error *err)
+static int run(const invocation *call, error *err)
 {
     enum { NUMBERED_PERIOD = 1000, VALIDATION_EPOCHS = 2 };
-    const classifier_options *options = given->options;
-    invocation call = *given;
-    training t = {.call = &call, .options = &options->training};
+    const classifier_options *options = call->options;
+    training t = {.call = call, .options = &options->training};
     darknet_log log = {.run = &t};
     train_observer observer = {&log, .stepped = print_step, .validated = print_validation,
                                .saving = darknet_training_print_saving};
     const score_rule any_rule = {0};
-    bool ready = darknet_training_choose_gpu(&call, options->gpus, err) &&
-                 training_read(&t, call.operands[0], options->topk ? &any_rule : NULL, err) &&
+    bool ready = training_join(&t, options->gpus, err) &&
+                 training_read(&t, call->operands[0], options->topk ? &any_rule : NULL, err) &&
                  classifier_check(t.net, err) &&
                  darknet_training_prepare(&t, NUMBERED_PERIOD, VALIDATION_EPOCHS, err);
     int status = ready ? training_run(&t, observer, err) : EXIT_FAILURE;

@@ -1,22 +1,8 @@
 #include "cli/darknet_training.h"
 
 #include "cli/darknet_banner.h"
-#include "net/devices.h"
 
 #include <string.h>
-
-bool darknet_training_choose_gpu(invocation *call, const char *gpus, error *err)
-{
-    if (!gpus) return true;
-    if (strchr(gpus, ',') || call->device) {
-        error_set(err,
-                  "-gpus %s: training uses one device\n  fix: name one, as in -gpus 0 or -nogpu",
-                  gpus);
-        return device_append_list(err);
-    }
-    call->device = arena_format(call->memory, err, "gpu:%s", gpus);
-    return call->device != NULL;
-}
 
 bool darknet_training_prepare(training *t, int numbered_period, int validation_epochs, error *err)
 {

@@ -3,9 +3,6 @@
 
 #include "cli/training.h"
 
-/* Makes the value of -gpus, which may be NULL, the call's device. */
-bool darknet_training_choose_gpu(invocation *call, const char *gpus, error *err);
-
 /* training_prepare(), with Darknet's file names. */
 bool darknet_training_prepare(training *t, int numbered_period, int validation_epochs, error *err);
 

@@ -22,7 +22,7 @@ static const flag flags[] = {
                .help = "the overlap that a true detection must exceed"),
     FLAG_FLOAT("-thresh", detector_options, thresh, .fallback = 0.25, FLAG_RANGE(0, 1),
                .help = "the score above which detections are counted"),
-    FLAG_TEXT("-gpus", "N", detector_options, gpus, .help = "the same as --device gpu:N"),
+    TRAINING_GPUS_FLAG(detector_options),
     TRAINING_FLAGS(detector_options),
     DARKNET_IDLE_FLAGS,
     FLAG_IGNORED("-ext_output", NULL),
@@ -142,16 +142,14 @@ static bool prepare(training *t, const detector_options *options, error *err)
     return darknet_training_prepare(t, period, options->map_epochs, err);
 }
 
-static int run(const invocation *given, error *err)
+static int run(const invocation *call, error *err)
 {
-    const detector_options *options = given->options;
-    invocation call = *given;
-    training t = {.call = &call, .options = &options->training};
+    const detector_options *options = call->options;
+    training t = {.call = call, .options = &options->training};
     darknet_log log = {.run = &t, .options = options};
     train_observer observer = {&log, .stepped = print_step, .validated = print_validation,
                                .saving = darknet_training_print_saving};
-    bool ready =
-        darknet_training_choose_gpu(&call, options->gpus, err) && prepare(&t, options, err);
+    bool ready = training_join(&t, options->gpus, err) && prepare(&t, options, err);
     int status = ready ? training_run(&t, observer, err) : EXIT_FAILURE;
     if (status != EXIT_SUCCESS && status != EXIT_FAILURE) print_resume_line(&t, options);
     training_close(&t);

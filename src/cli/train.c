@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 typedef struct {
-    const char *data;
+    const char *data, *gpus;
     training_options training;
 } train_options;
 
@@ -18,6 +18,7 @@ static const flag flags[] = {
     FLAG_TEXT("--data", "FILE", train_options, data,
               .help = "the .data file of the set to train on (default: data= in the cfg)"),
     TRAINING_FLAGS(train_options),
+    TRAINING_GPUS_FLAG(train_options),
     {0},
 };
 
@@ -101,8 +102,9 @@ static void print_opening(const training *t)
     const train_status *s = trainer_status(t->trainer);
     fputs("Training ", stdout);
     cli_print_text(stdout, t->net->path);
-    printf(" on %d %s, on %s in %s", t->task->training.count, t->task->noun, t->device->name,
-           dtype_name(s->type));
+    printf(" on %d %s, on ", t->task->training.count, t->task->noun);
+    if (t->net->ranks) printf("%d x ", t->net->ranks->count);
+    printf("%s in %s", t->device->name, dtype_name(s->type));
     if (s->first_step) printf(", after step %" PRId64, s->first_step);
     putchar('\n');
     fflush(stdout);
@@ -194,7 +196,8 @@ static int run(const invocation *call, error *err)
         .name = arena_format(call->memory, err, "%.*s", path_stem_length(file), file),
     };
     training t = {.call = call, .options = &options->training};
-    bool ready = request.name && training_read(&t, options->data, &SCORE_RULE_AT(0.5f), err) &&
+    bool ready = request.name && training_join(&t, options->gpus, err) &&
+                 training_read(&t, options->data, &SCORE_RULE_AT(0.5f), err) &&
                  training_prepare(&t, request, err);
     int status = ready ? train_with_progress(&t, options, err) : EXIT_FAILURE;
     training_close(&t);

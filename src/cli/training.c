@@ -1,7 +1,5 @@
 #include "cli/training.h"
 
-#include "net/devices.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -10,6 +8,13 @@
 
 /* A signal handler can reach nothing but a global. */
 static atomic_int stop_signal;
+
+bool training_join(training *t, const char *gpus, error *err)
+{
+    bool joined = launch_start(&t->launch, t->call, gpus, err);
+    if (t->launch.starters) t->unfinished = err;
+    return joined;
+}
 
 bool training_read(training *t, const char *data_path, const score_rule *rule, error *err)
 {
@@ -25,27 +30,13 @@ bool training_read(training *t, const char *data_path, const score_rule *rule, e
     return t->names != NULL;
 }
 
-bool training_prepare(training *t, train_request request, error *err)
-{
-    const training_options *options = t->options;
-    request.clear = options->clear;
-    request.seed = options->seed;
-    request.precision = t->call->precision;
-    request.folder = options->backup ? options->backup : t->data.backup ? t->data.backup : "backup";
-    if (t->data.savelast) request.last_period = t->data.savelast;
-    if (t->data.saveweights) request.numbered_period = t->data.saveweights;
-    t->device = device_open(t->call->device, err);
-    if (t->device) t->trainer = trainer_open(t->net, t->device, t->task, &request, err);
-    return t->trainer != NULL;
-}
-
 static void note_signal(int number)
 {
     stop_signal = number;
 }
 
 /* A second Ctrl-C ends the program at once. A second SIGTERM does not, as `timeout` sends two. */
-int training_run(training *t, train_observer observer, error *err)
+static int run_until_signalled(training *t, train_observer observer, error *err)
 {
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
@@ -56,16 +47,48 @@ int training_run(training *t, train_observer observer, error *err)
     observer.stop = &stop_signal;
     if (!trainer_run(t->trainer, &observer, err)) return EXIT_FAILURE;
     *err->message = '\0';
-    bool finished = trainer_status(t->trainer)->step == t->net->settings.max_batches;
-    return finished ? EXIT_SUCCESS : 128 + stop_signal;
+    t->unfinished = NULL;
+    if (trainer_status(t->trainer)->step == t->net->settings.max_batches) return EXIT_SUCCESS;
+    return 128 + (stop_signal ? stop_signal : SIGTERM); /* another rank may have had the signal */
+}
+
+/* The job's exit status is rank 0's, and a launcher ends the job at the first that is not 0. */
+static _Noreturn void follow(training *t, error *err)
+{
+    run_until_signalled(t, (train_observer){0}, err);
+    training_close(t);
+    exit(EXIT_SUCCESS);
+}
+
+bool training_prepare(training *t, train_request request, error *err)
+{
+    const training_options *options = t->options;
+    request.clear = options->clear;
+    request.seed = options->seed;
+    request.precision = t->call->precision;
+    request.folder = options->backup ? options->backup : t->data.backup ? t->data.backup : "backup";
+    if (t->data.savelast) request.last_period = t->data.savelast;
+    if (t->data.saveweights) request.numbered_period = t->data.saveweights;
+    t->device = launch_open_device(&t->launch, t->call, err);
+    request.ranks = t->launch.ranks;
+    if (t->device) t->trainer = trainer_open(t->net, t->device, t->task, &request, err);
+    if (t->trainer && !ranks_leads(request.ranks)) follow(t, err);
+    return t->trainer != NULL;
+}
+
+int training_run(training *t, train_observer observer, error *err)
+{
+    return run_until_signalled(t, observer, err);
 }
 
 void training_close(training *t)
 {
+    if (t->unfinished) launch_report_failure(&t->launch, t->unfinished->message);
     trainer_close(t->trainer);
+    if (t->unfinished) launch_abort(&t->launch);
     if (t->task) train_task_close(t->task);
     net_close(t->net);
-    if (t->device) t->device->close(t->device);
+    launch_close(&t->launch, t->device);
 }
 
 void training_print_word(const char *word)
@@ -106,6 +129,7 @@ void training_end_resume_line(const training *t)
     training_print_edits(t);
     print_text_flag("--backup", t->options->backup);
     print_text_flag("--device", t->call->device);
+    print_text_flag("--gpus", t->launch.gpus);
     print_text_flag("--precision", t->call->precision);
     putchar('\n');
 }

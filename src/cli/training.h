@@ -1,7 +1,7 @@
 /* What `train` and `detector train` share: all but their flags and their lines of output. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/launch.h"
 #include "train/detection.h"
 #include "train/trainer.h"
 
@@ -22,6 +22,11 @@ typedef struct {
         FLAG_TEXT("--backup", "FOLDER", owner, training.backup,                                    \
                   .help = "for the weights (default: backup= in the .data file, or backup)")
 
+/* For one that also has a text `gpus`. */
+#define TRAINING_GPUS_FLAG(owner)                                                                  \
+    FLAG_TEXT("--gpus", "LIST", owner, gpus,                                                       \
+              .help = "share each batch among these GPUs, such as 0,1,2,3")
+
 /* It starts zeroed but for its first two fields. */
 typedef struct {
     const invocation *call;
@@ -32,7 +37,13 @@ typedef struct {
     train_task *task;
     device *device;
     trainer *trainer;
+    launch launch;
+    const error *unfinished; /* with ranks, until the run has ended well: where the cause is */
 } training;
+
+/* Comes first in a command that can run as several ranks: see launch_start(). Only rank 0 gets
+ * past training_prepare(). */
+bool training_join(training *t, const char *gpus, error *err);
 
 /* Reads the cfg, and the data set: that at `data_path`, or if it is NULL the cfg's own. */
 bool training_read(training *t, const char *data_path, const score_rule *rule, error *err);
@@ -43,6 +54,7 @@ bool training_prepare(training *t, train_request request, error *err);
 /* Returns the exit status. SIGINT and SIGTERM end the run early, with 128 + the signal. */
 int training_run(training *t, train_observer observer, error *err);
 
+/* A rank whose run has failed does not return: it reports that, and ends the others. */
 void training_close(training *t);
 
 /* Prints a space, and a word that a shell reads back unchanged. */

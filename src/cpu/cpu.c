@@ -50,6 +50,7 @@ static void dispatch(cpu_queue *q, const op *o)
     case OP_CORRELATE_COORDS_GRAD: q->kernels->correlate(q, o); break;
     case OP_COPY: q->kernels->copy(q, o); break;
     case OP_UPDATE: q->kernels->update(q, o); break;
+    case OP_SUM_RANKS: op_sum_over_ranks(o, NULL); break;
     case OP_SAMPLE: q->kernels->sample(q, o); break;
     case OP_YOLO:
     case OP_YOLO_LOSS:

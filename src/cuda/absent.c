@@ -19,3 +19,9 @@ device *gpu_open(int ordinal, conv_tier tier, error *err)
                    "toolkit and run make again");
     return NULL;
 }
+
+void *gpu_stream(device *d)
+{
+    (void)d;
+    return NULL;
+}

@@ -23,6 +23,11 @@ int gpu_count(void)
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
 }
 
+void *gpu_stream(device *d)
+{
+    return gpu_enter(d)->stream;
+}
+
 bool gpu_report(const gpu_device *g, cudaError_t status, error *err)
 {
     if (status == cudaSuccess) return true;
@@ -113,6 +118,7 @@ static void close_device(device *d)
     gpu_device *g = gpu_enter(d);
     if (g->stream) cudaStreamSynchronize(g->stream);
     transfer_close(&g->staging);
+    if (g->ranks_stream) cudaStreamDestroy(g->ranks_stream);
     if (g->side_stream) cudaStreamDestroy(g->side_stream);
     if (g->stream) cudaStreamDestroy(g->stream);
     free(g);
@@ -174,6 +180,7 @@ static bool open_streams(gpu_device *g, error *err)
 {
     gpu_check(&g->status, cudaStreamCreateWithFlags(&g->stream, cudaStreamNonBlocking));
     gpu_check(&g->status, cudaStreamCreateWithFlags(&g->side_stream, cudaStreamNonBlocking));
+    gpu_check(&g->status, cudaStreamCreateWithFlags(&g->ranks_stream, cudaStreamNonBlocking));
     return gpu_report(g, g->status, err);
 }
 

@@ -36,6 +36,7 @@ struct gpu_device {
     gpu_card card;
     cudaStream_t stream;      /* all work is ordered by this one */
     cudaStream_t side_stream; /* records a graph's second branch */
+    cudaStream_t ranks_stream; /* and its third */
     cudaError_t status;       /* the first failure */
     gpu_staging staging;
 };

@@ -14,4 +14,7 @@ int gpu_count(void);
 /* Fails with a one-line reason if there is no driver or no such card. */
 device *gpu_open(int ordinal, conv_tier tier, error *err);
 
+/* Makes the GPU this thread's current one, and gives the cudaStream_t that orders its work. */
+void *gpu_stream(device *d);
+
 C_END

@@ -38,6 +38,7 @@ void gpu_op(gpu_queue *q, const op &o)
     case OP_SUPPRESS: gpu_detect(q, o); break;
     case OP_SAMPLE: gpu_sample(q, o); break;
     case OP_UPDATE: gpu_update(q, o); break;
+    case OP_SUM_RANKS: op_sum_over_ranks(&o, q->stream); break;
     default: gpu_portable(q, o); break;
     }
 }

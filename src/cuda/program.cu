@@ -1,6 +1,6 @@
-/* A program is one CUDA graph with two branches. Nothing but the update needs a weight gradient, so
- * those run beside the chain of the other ops, and fill the gaps that it leaves. The branches wait
- * for each other only where their ops share memory. */
+/* A program is one CUDA graph with branches. Nothing but the update needs a weight gradient, so
+ * those run beside the chain of the other ops, and fill the gaps that it leaves. Sums over ranks
+ * run beside both. The branches wait for each other only where their ops share memory. */
 #include "cuda/device.cuh"
 #include "cuda/ops.cuh"
 #include "cuda/trace.cuh"
@@ -13,10 +13,11 @@ struct device_program {
     cudaGraphExec_t graph;
 };
 
-enum { MAIN_BRANCH, SIDE_BRANCH, BRANCHES };
+enum { MAIN_BRANCH, SIDE_BRANCH, RANKS_BRANCH, BRANCHES };
 
 static int branch_of(const op &o)
 {
+    if (o.kind == OP_SUM_RANKS) return RANKS_BRANCH;
     return o.kind == OP_CONV_WEIGHT_GRAD ? SIDE_BRANCH : MAIN_BRANCH;
 }
 
@@ -37,12 +38,12 @@ static bool writes_into(const op &writer, const op &other)
     return false;
 }
 
-/* The last op of the other branch, after `known_done`, that ops[index] must wait for; or -1. */
-static int last_hazard(const op *ops, int index, int known_done)
+/* The last op of a branch, from `latest` back to after `known_done`, that `o` must wait for; or -1.
+ */
+static int last_hazard(const op *ops, const op &o, int branch, int latest, int known_done)
 {
-    const op &o = ops[index];
-    for (int i = index - 1; i > known_done; i--)
-        if (branch_of(ops[i]) != branch_of(o) && (writes_into(ops[i], o) || writes_into(o, ops[i])))
+    for (int i = latest; i > known_done; i--)
+        if (branch_of(ops[i]) == branch && (writes_into(ops[i], o) || writes_into(o, ops[i])))
             return i;
     return -1;
 }
@@ -104,19 +105,26 @@ static void wait_for(recorder *r, int branch, int index)
 
 static void record_branches(recorder *r, const op *ops, int count)
 {
-    int known_done[BRANCHES] = {-1, -1}, last_on_side = -1;
+    int latest[BRANCHES], known_done[BRANCHES][BRANCHES]; /* [by this branch][of that one] */
+    memset(latest, -1, sizeof latest);
+    memset(known_done, -1, sizeof known_done);
     mark_done(r, -1, MAIN_BRANCH);
     for (int i = 0; i < count && r->queue.status == cudaSuccess; i++) {
-        int branch = branch_of(ops[i]), hazard = last_hazard(ops, i, known_done[branch]);
-        if (hazard >= 0 || (branch == SIDE_BRANCH && last_on_side < 0)) {
-            wait_for(r, branch, hazard);
-            known_done[branch] = hazard;
+        int branch = branch_of(ops[i]);
+        bool started = branch == MAIN_BRANCH || latest[branch] >= 0;
+        for (int other = 0; other < BRANCHES; other++) {
+            if (other == branch) continue;
+            int hazard = last_hazard(ops, ops[i], other, latest[other], known_done[branch][other]);
+            if (hazard < 0) continue;
+            wait_for(r, branch, known_done[branch][other] = hazard);
+            started = true;
         }
+        if (!started) wait_for(r, branch, -1);
         record_op(r, ops, count, i, branch);
-        mark_done(r, i, branch);
-        if (branch == SIDE_BRANCH) last_on_side = i;
+        mark_done(r, latest[branch] = i, branch);
     }
-    if (last_on_side >= 0) wait_for(r, MAIN_BRANCH, last_on_side);
+    for (int branch = SIDE_BRANCH; branch < BRANCHES; branch++)
+        if (latest[branch] >= 0) wait_for(r, MAIN_BRANCH, latest[branch]);
 }
 
 static void record_in_order(recorder *r, const op *ops, int count, gpu_trace *trace)
@@ -131,7 +139,7 @@ static void record_in_order(recorder *r, const op *ops, int count, gpu_trace *tr
 static cudaGraphExec_t record_graph(recorder *r, gpu_device *g, const device_program *p,
                                     gpu_trace *trace)
 {
-    *r = {{g->card}, {g->stream, g->side_stream}, {}, nullptr, -1};
+    *r = {{g->card}, {g->stream, g->side_stream, g->ranks_stream}, {}, nullptr, -1};
     cudaError_t *status = &r->queue.status;
     auto *events = static_cast<cudaEvent_t *>(calloc((size_t)p->count + 1, sizeof(cudaEvent_t)));
     cudaGraph_t graph = nullptr;

@@ -245,7 +245,8 @@ int batch_max_boxes(const batch_source *source)
 bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
                 int64_t step, int width, int height, error *err)
 {
-    int batch = source->settings->batch, picked = 0;
+    rank_share own = batch_share(source);
+    int batch = own.count, picked = 0;
     size_t most = (size_t)batch * SAMPLE_TILES;
     arena scratch = {0};
     int *indices = ARENA_NEW(&scratch, int, most, err);
@@ -256,7 +257,7 @@ bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch
     uint64_t key = random_mix(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
     for (int i = 0; ready && i < batch; i++) {
         sample_draft s = {.source = source, .size = {width, height}, .max_boxes = max_boxes};
-        s.random = random_start(key, (uint64_t)i);
+        s.random = random_start(key, (uint64_t)own.first + (uint64_t)i);
         s.truth = truth + (size_t)i * (size_t)max_boxes;
         picked += draw_sample(&samples[i], indices + picked, rows + picked, &s);
     }

@@ -14,13 +14,21 @@ typedef struct {
     const net_settings *settings;    /* the batch, and most of the augmentation */
     const detector_traits *detector; /* jitter, resize and max */
     uint64_t seed;
+    const rank_group *ranks; /* that share the batch, or NULL */
 } batch_source;
+
+/* The samples that this rank draws. They are the same however many ranks there are. */
+static inline rank_share batch_share(const batch_source *source)
+{
+    const net_settings *s = source->settings;
+    return ranks_share_groups(source->ranks, s->batch, s->subdivisions);
+}
 
 /* The length of a row of truth, for plan_request.max_boxes. It needs no `images`. */
 int batch_max_boxes(const batch_source *source);
 
-/* Fills settings->batch samples, and as many rows of `max_boxes` boxes. They
- * depend on the seed, the step and the input's size alone. */
+/* Fills the samples of batch_share(), and as many rows of `max_boxes` boxes. They depend on the
+ * seed, the step and the input's size alone. */
 bool batch_draw(sample *samples, labelled_box *truth, int max_boxes, const batch_source *source,
                 int64_t step, int width, int height, error *err);
 

@@ -13,13 +13,16 @@ enum { IMAGES_PER_THREAD = 8 };
 typedef enum { KEPT_NOWHERE, KEPT_ON_HOST, KEPT_ON_DEVICE } image_home;
 
 typedef struct {
-    image_summary summary;
+    image_summary summary; /* zero if the image cannot be read */
+    bool turned, dim;      /* as in `image` */
+    bool offered;          /* it has had its chance of a home */
     image_home home;
     uint8_t *pixels; /* in its home */
 } cache_entry;
 
 typedef struct {
     const dataset_item *item;
+    cache_entry *entry; /* if it is to be kept */
     image picture;
     image_summary summary;
     error err;
@@ -30,7 +33,7 @@ struct image_cache {
     dataset *set;
     cache_request request;
     thread_pool *pool;
-    cache_entry *entries;
+    cache_entry *entries; /* by item */
     int count;
     size_t device_room, host_room;
     image_stage *blocks;
@@ -105,106 +108,178 @@ static void free_pictures(decoding *jobs, int count)
     for (int i = 0; i < count; i++) image_free(&jobs[i].picture);
 }
 
-/* Gives the newest `count` entries their homes. The host's pixels remain the caller's, unless the
- * entry is kept on the host. */
-static bool house(image_cache *cache, image *pictures, int count, error *err)
+static bool has_size(const image_summary *summary, const image *im)
 {
-    cache_entry *entries = cache->entries + cache->count - count;
+    return summary->width == im->width && summary->height == im->height;
+}
+
+/* Notes what the decoded images are like, and moves their jobs to the front. Returns how many. */
+static int record_findings(decoding *jobs, int count)
+{
+    int sound = 0;
+    for (decoding *job = jobs; job < jobs + count; job++) {
+        cache_entry *entry = job->entry;
+        if (!job->picture.pixels) continue;
+        if (entry->summary.width && !has_size(&entry->summary, &job->picture)) continue;
+        *entry =
+            (cache_entry){job->summary, job->picture.turned, job->picture.dim, .offered = true};
+        if (job > jobs + sound) {
+            decoding other = jobs[sound];
+            jobs[sound] = *job;
+            *job = other;
+        }
+        sound++;
+    }
+    return sound;
+}
+
+/* Gives the jobs' entries their homes. One that is kept on the host takes its job's pixels. */
+static bool house(image_cache *cache, decoding *jobs, image *on_device, int count, error *err)
+{
     int fitting = 0;
-    while (fitting < count && image_bytes(&pictures[fitting]) <= cache->device_room)
-        cache->device_room -= image_bytes(&pictures[fitting++]);
+    for (; fitting < count && image_bytes(&jobs[fitting].picture) <= cache->device_room;
+         fitting++) {
+        on_device[fitting] = jobs[fitting].picture;
+        cache->device_room -= image_bytes(&on_device[fitting]);
+    }
     image_stage *block = ARENA_PUSH(&cache->memory, cache->blocks, cache->block_count, err);
     if (!block) return false;
     block->device = cache->passing.device;
-    if (!image_stage_put(block, pictures, pictures, fitting, err)) {
+    if (!image_stage_put(block, on_device, on_device, fitting, err)) {
         if (!err->out_of_memory) return false;
         cache->device_room = 0;
         fitting = 0;
     }
     for (int i = 0; i < count; i++) {
-        entries[i].pixels = pictures[i].pixels;
+        image *picture = &jobs[i].picture;
         if (i < fitting) {
-            entries[i].home = KEPT_ON_DEVICE;
-        } else if (image_bytes(&pictures[i]) <= cache->host_room) {
-            entries[i].home = KEPT_ON_HOST;
-            cache->host_room -= image_bytes(&pictures[i]);
-        } else {
-            entries[i].pixels = NULL;
+            jobs[i].entry->home = KEPT_ON_DEVICE;
+            jobs[i].entry->pixels = on_device[i].pixels;
+        } else if (image_bytes(picture) <= cache->host_room) {
+            cache->host_room -= image_bytes(picture);
+            jobs[i].entry->home = KEPT_ON_HOST;
+            jobs[i].entry->pixels = picture->pixels;
+            picture->pixels = NULL;
         }
     }
     return true;
 }
 
-typedef struct {
-    tally unreadable, turned, dim;
-} image_faults;
-
-/* Appends the readable images of one round to the cache, and closes the set's gaps behind them. */
-static bool admit(image_cache *cache, decoding *jobs, image *pictures, int count,
-                  image_faults *faults, error *err)
+static bool had_memory(const decoding *jobs, int count, error *err)
 {
-    int first = cache->count;
-    for (decoding *job = jobs; job < jobs + count; job++) {
-        const dataset_item *item = job->item;
-        if (job->err.out_of_memory) return error_set(err, "%s: %s", item->path, job->err.message);
-        if (!job->picture.pixels) {
-            int length = (int)strcspn(job->err.message, "\n");
-            if (item->line)
-                tally_add(&faults->unreadable, "  %s:%d: %.*s", cache->set->path, item->line,
-                          length, job->err.message);
-            else
-                tally_add(&faults->unreadable, "  %.*s", length, job->err.message);
+    for (const decoding *job = jobs; job < jobs + count; job++)
+        if (job->err.out_of_memory)
+            return error_set(err, "%s: %s", job->item->path, job->err.message);
+    return true;
+}
+
+/* Decodes these items, and keeps those that there is room for. */
+static bool admit(image_cache *cache, const int *indices, int count, error *err)
+{
+    arena scratch = {0};
+    decoding *jobs = ARENA_NEW(&scratch, decoding, count, err);
+    image *on_device = ARENA_NEW(&scratch, image, count, err);
+    bool admitted = jobs && on_device;
+    if (admitted) {
+        for (int i = 0; i < count; i++) {
+            jobs[i].item = &cache->set->items[indices[i]];
+            jobs[i].entry = &cache->entries[indices[i]];
+        }
+        decode_all(cache, jobs, count);
+        admitted = had_memory(jobs, count, err) &&
+                   house(cache, jobs, on_device, record_findings(jobs, count), err);
+        free_pictures(jobs, count);
+    }
+    arena_free(&scratch);
+    return admitted;
+}
+
+static bool admit_share(image_cache *cache, rank_share own, arena *scratch, error *err)
+{
+    int round = IMAGES_PER_THREAD * thread_pool_size(cache->pool);
+    int *indices = ARENA_NEW(scratch, int, round, err);
+    for (int done = 0; indices && done < own.count; done += round) {
+        int count = MIN(round, own.count - done);
+        for (int i = 0; i < count; i++) indices[i] = own.first + done + i;
+        if (!admit(cache, indices, count, err)) return false;
+        error_progress(err, "images", done + count, own.count);
+    }
+    return indices != NULL;
+}
+
+static void learn_of_other_shares(image_cache *cache, rank_share own)
+{
+    ranks_gather(cache->request.ranks, cache->entries, cache->count, sizeof *cache->entries);
+    for (int i = 0; i < cache->count; i++) {
+        cache_entry *entry = &cache->entries[i];
+        if (i < own.first || i >= own.first + own.count)
+            *entry = (cache_entry){entry->summary, entry->turned, .dim = entry->dim};
+    }
+}
+
+/* The few that are shown are read again for their reasons, as another rank may have found them. */
+static void tally_unreadable(tally *t, const image_cache *cache, const dataset_item *item)
+{
+    decoding job = {.item = item};
+    if (t->count < TALLY_ERROR_EXAMPLES) decode_one(&(decoding_round){&cache->request, &job}, 0, 0);
+    const char *reason = job.picture.pixels ? item->path : job.err.message;
+    int length = (int)strcspn(reason, "\n");
+    if (item->line)
+        tally_add(t, "  %s:%d: %.*s", cache->set->path, item->line, length, reason);
+    else
+        tally_add(t, "  %.*s", length, reason);
+    image_free(&job.picture);
+}
+
+static bool drop_unreadable(image_cache *cache, error *err)
+{
+    dataset *set = cache->set;
+    tally unreadable = {0}, turned = {0}, dim = {0};
+    cache->count = 0;
+    for (int i = 0; i < set->count; i++) {
+        const cache_entry *entry = &cache->entries[i];
+        const dataset_item *item = &set->items[i];
+        if (!entry->summary.width) {
+            tally_unreadable(&unreadable, cache, item);
             continue;
         }
-        if (job->picture.turned) tally_add(&faults->turned, "  %s", item->path);
-        if (job->picture.dim) tally_add(&faults->dim, "  %s", item->path);
-        pictures[cache->count - first] = job->picture;
-        cache->entries[cache->count].summary = job->summary;
-        cache->set->items[cache->count++] = *item;
+        if (entry->turned) tally_add(&turned, "  %s", item->path);
+        if (entry->dim) tally_add(&dim, "  %s", item->path);
+        cache->entries[cache->count] = *entry;
+        set->items[cache->count++] = *item;
     }
-    if (!house(cache, pictures, cache->count - first, err)) return false;
-    const cache_entry *entry = cache->entries + first;
-    for (decoding *job = jobs; job < jobs + count; job++)
-        if (job->picture.pixels && entry++->home == KEPT_ON_HOST) job->picture.pixels = NULL;
-    return true;
-}
-
-static bool report(const image_faults *faults, const dataset *set, error *err)
-{
-    if (faults->unreadable.count > set->count) {
+    set->count = cache->count;
+    if (unreadable.count > set->count) {
         error_set(err, "%s: most of these images cannot be read\n%s", set->path,
-                  faults->unreadable.examples);
+                  unreadable.examples);
         return error_append(err, "\n  fix: mend or remove these lines, %d in all",
-                            faults->unreadable.count);
+                            unreadable.count);
     }
-    tally_warn(&faults->unreadable, set->path, "skipped images that cannot be read", err);
-    tally_warn(&faults->turned, set->path,
+    tally_warn(&unreadable, set->path, "skipped images that cannot be read", err);
+    tally_warn(&turned, set->path,
                "images turned upright by their EXIF data, to which their boxes must refer", err);
-    tally_warn(&faults->dim, set->path,
-               "nearly black images that use under 7% of their 16-bit range", err);
+    tally_warn(&dim, set->path, "nearly black images that use under 7% of their 16-bit range", err);
     return true;
 }
 
 static bool fill(image_cache *cache, arena *scratch, error *err)
 {
-    dataset *set = cache->set;
-    int round = IMAGES_PER_THREAD * thread_pool_size(cache->pool);
-    decoding *jobs = ARENA_NEW(scratch, decoding, round, err);
-    image *pictures = ARENA_NEW(scratch, image, round, err);
-    image_faults *faults = ARENA_NEW(scratch, image_faults, 1, err);
-    cache->entries = ARENA_NEW(&cache->memory, cache_entry, set->count, err);
-    if (!jobs || !pictures || !faults || !cache->entries) return false;
-    for (int first = 0; first < set->count; first += round) {
-        int count = MIN(round, set->count - first);
-        for (int i = 0; i < count; i++) jobs[i] = (decoding){.item = &set->items[first + i]};
-        decode_all(cache, jobs, count);
-        bool admitted = admit(cache, jobs, pictures, count, faults, err);
-        free_pictures(jobs, count);
-        if (!admitted) return false;
-        error_progress(err, "images", first + count, set->count);
-    }
-    set->count = cache->count;
-    return report(faults, set, err);
+    rank_share own = ranks_share(cache->request.ranks, cache->set->count);
+    cache->entries = ARENA_NEW(&cache->memory, cache_entry, cache->set->count, err);
+    cache->count = cache->entries ? cache->set->count : 0;
+    bool admitted = cache->entries && admit_share(cache, own, scratch, err);
+    if (!ranks_all(cache->request.ranks, admitted, err)) return false;
+    learn_of_other_shares(cache, own);
+    return drop_unreadable(cache, err);
+}
+
+static void measure_room(image_cache *cache, device *d)
+{
+    const cache_request *r = &cache->request;
+    double tenants = r->ranks ? r->ranks->on_machine : 1;
+    cache->device_room =
+        (size_t)((double)d->free_bytes(d) * r->device_share / (d->is_gpu ? 1 : tenants));
+    if (d->is_gpu) cache->host_room = (size_t)((double)host_free_bytes() * r->host_share / tenants);
 }
 
 image_cache *image_cache_open(device *d, dataset *set, const cache_request *request, error *err)
@@ -213,8 +288,7 @@ image_cache *image_cache_open(device *d, dataset *set, const cache_request *requ
     image_cache *cache = ARENA_NEW(&memory, image_cache, 1, err);
     if (!cache) return NULL;
     *cache = (image_cache){.memory = memory, .set = set, .request = *request, .passing.device = d};
-    cache->device_room = (size_t)((double)d->free_bytes(d) * request->device_share);
-    if (d->is_gpu) cache->host_room = (size_t)((double)host_free_bytes() * request->host_share);
+    measure_room(cache, d);
     cache->pool = thread_pool_open(0, err);
     bool filled = cache->pool && fill(cache, &scratch, err);
     arena_free(&scratch);
@@ -275,9 +349,35 @@ static bool send(image_cache *cache, shipment *s, error *err)
     return image_stage_put_rows(&cache->passing, s->images, s->images, s->rows, s->count, err);
 }
 
+static size_t summary_bytes(const image_summary *summary)
+{
+    return image_bytes(&(image){.width = summary->width, .height = summary->height});
+}
+
+/* Keeps the images of other ranks' shares as they come into use. */
+static bool admit_newcomers(image_cache *cache, const int *indices, int count, error *err)
+{
+    arena scratch = {0};
+    int *newcomers = NULL, found = 0;
+    bool admitted = true;
+    for (int i = 0; admitted && i < count; i++) {
+        cache_entry *entry = &cache->entries[indices[i]];
+        if (entry->offered) continue;
+        entry->offered = true;
+        if (summary_bytes(&entry->summary) > MAX(cache->device_room, cache->host_room)) continue;
+        int *added = ARENA_PUSH(&scratch, newcomers, found, err);
+        if (added) *added = indices[i];
+        admitted = added != NULL;
+    }
+    admitted = admitted && (found == 0 || admit(cache, newcomers, found, err));
+    arena_free(&scratch);
+    return admitted;
+}
+
 bool image_cache_fetch_rows(image_cache *cache, image *on_device, const int *indices,
                             const row_span *rows, int count, error *err)
 {
+    if (!admit_newcomers(cache, indices, count, err)) return false;
     bool all_there = true;
     for (int i = 0; i < count; i++) {
         const cache_entry *entry = &cache->entries[indices[i]];
@@ -312,6 +412,15 @@ const image_summary *image_cache_summary(const image_cache *cache, int index)
 cache_census image_cache_census(const image_cache *cache)
 {
     int counts[KEPT_ON_DEVICE + 1] = {0};
-    for (int i = 0; i < cache->count; i++) counts[cache->entries[i].home]++;
+    size_t room[] = {[KEPT_NOWHERE] = SIZE_MAX,
+                     [KEPT_ON_HOST] = cache->host_room,
+                     [KEPT_ON_DEVICE] = cache->device_room};
+    for (const cache_entry *e = cache->entries; e < cache->entries + cache->count; e++) {
+        size_t bytes = e->offered ? 0 : summary_bytes(&e->summary);
+        int home = e->offered ? (int)e->home : KEPT_ON_DEVICE;
+        while (bytes > room[home]) home--;
+        room[home] -= bytes;
+        counts[home]++;
+    }
     return (cache_census){counts[KEPT_ON_DEVICE], counts[KEPT_ON_HOST], counts[KEPT_NOWHERE]};
 }

@@ -18,6 +18,9 @@ typedef struct {
     float device_share, host_share;
     /* Decodes an item that is more than one image file, on any thread. May be NULL. */
     bool (*read)(image *im, const dataset_item *item, error *err);
+    /* That open the cache together, or NULL. Each decodes only its share of the set at first, and
+     * any other image when it first fetches it. */
+    rank_group *ranks;
 } cache_request;
 
 /* Decodes every image. Unreadable ones are dropped from `set` with a warning, unless they are more
@@ -46,4 +49,5 @@ typedef struct {
     int on_device, on_host, streamed;
 } cache_census;
 
+/* Where the images are, or will be once each has been fetched. */
 cache_census image_cache_census(const image_cache *cache);

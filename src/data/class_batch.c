@@ -101,10 +101,11 @@ static uint64_t step_key(const batch_source *source, int64_t step)
 static int draw_indices(int *indices, class_draft *drafts, const batch_source *source, int64_t step)
 {
     uint64_t key = step_key(source, step);
+    rank_share own = batch_share(source);
     int picked = 0;
-    for (int i = 0; i < source->settings->batch; i++) {
+    for (int i = 0; i < own.count; i++) {
         class_draft *d = &drafts[i];
-        d->random = random_start(key, (uint64_t)i);
+        d->random = random_start(key, (uint64_t)own.first + (uint64_t)i);
         d->mix = draw_mix(&d->random, source->settings);
         d->tiles = d->mix == MIX_NONE ? 1 : d->mix == MIX_MOSAIC ? SAMPLE_TILES : 2;
         for (int t = 0; t < d->tiles; t++)
@@ -125,15 +126,16 @@ bool batch_draw_classes(sample *samples, class_rows truth, const batch_source *s
                         int width, int height, error *err)
 {
     const net_settings *s = source->settings;
+    int batch = batch_share(source).count;
     arena scratch = {0};
-    class_draft *drafts = ARENA_NEW(&scratch, class_draft, s->batch, err);
-    int *indices = ARENA_NEW(&scratch, int, (size_t)s->batch *SAMPLE_TILES, err);
-    image *images = ARENA_NEW(&scratch, image, (size_t)s->batch * SAMPLE_TILES, err);
+    class_draft *drafts = ARENA_NEW(&scratch, class_draft, batch, err);
+    int *indices = ARENA_NEW(&scratch, int, (size_t)batch *SAMPLE_TILES, err);
+    image *images = ARENA_NEW(&scratch, image, (size_t)batch * SAMPLE_TILES, err);
     bool ready = drafts && indices && images &&
                  image_cache_fetch(source->images, images, indices,
                                    draw_indices(indices, drafts, source, step), err);
 
-    for (int i = 0, next = 0; ready && i < s->batch; i++) {
+    for (int i = 0, next = 0; ready && i < batch; i++) {
         float *row = truth.values + (size_t)i * (size_t)truth.stride;
         float own = smooth_row(row, truth.classes, s);
         draw_layout(&samples[i], &drafts[i], s, width, height);
@@ -152,7 +154,9 @@ bool batch_draw_arrays(float *inputs, class_rows truth, const batch_source *sour
 {
     const net_settings *s = source->settings;
     random_stream random = random_start(step_key(source, step), 0);
-    for (size_t i = 0; i < (size_t)s->batch; i++) {
+    rank_share share = batch_share(source);
+    random.position = (uint64_t)share.first;
+    for (size_t i = 0; i < (size_t)share.count; i++) {
         const dataset_item *item = &source->set->items[random_below(&random, source->set->count)];
         if (!array_read(inputs + i * array_floats(s), item->path, s, err)) return false;
         float *row = truth.values + i * (size_t)truth.stride,

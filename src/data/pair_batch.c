@@ -37,20 +37,22 @@ static sample_pair draw_pair(random_stream *r, const batch_source *source, const
     return out;
 }
 
+/* The batch has one stream of numbers, so the pairs of earlier ranks are drawn too, and dropped. */
 bool batch_draw_pairs(sample_pair *pairs, const batch_source *source, int64_t step, int width,
                       int height, error *err)
 {
     int batch = source->settings->batch;
+    rank_share own = batch_share(source);
     arena scratch = {0};
     int *indices = ARENA_NEW(&scratch, int, batch, err);
-    image *stacks = ARENA_NEW(&scratch, image, batch, err);
+    image *stacks = ARENA_NEW(&scratch, image, own.count, err);
     random_stream r = random_start(random_mix(source->seed, RANDOM_SAMPLES), (uint64_t)step);
     for (int i = 0; indices && i < batch; i++) indices[i] = random_below(&r, source->set->count);
-    bool ready =
-        indices && stacks && image_cache_fetch(source->images, stacks, indices, batch, err);
-    for (int i = 0; ready && i < batch; i++) {
-        frame_pair pair = pair_in_stack(&stacks[i]);
-        pairs[i] = draw_pair(&r, source, &pair, width, height);
+    bool ready = indices && stacks &&
+                 image_cache_fetch(source->images, stacks, indices + own.first, own.count, err);
+    for (int i = -own.first; ready && i < own.count; i++) {
+        frame_pair pair = pair_in_stack(&stacks[MAX(i, 0)]);
+        pairs[MAX(i, 0)] = draw_pair(&r, source, &pair, width, height);
     }
     arena_free(&scratch);
     return ready;

@@ -169,6 +169,13 @@ tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type)
     return add_site(g, site);
 }
 
+tensor graph_params(graph *g, tensor_home home, dtype type, size_t first, size_t end)
+{
+    int rows = (int)((end - first) / PARAM_ALIGNMENT);
+    tensor shape = {NULL, 1, 1, rows, PARAM_ALIGNMENT, PARAM_ALIGNMENT, type, 0};
+    return add_site(g, (tensor_site){shape, home, .offset = first * dtype_size(type)});
+}
+
 tensor graph_append(graph *g, op_list *list, op o)
 {
     op *added = g->failed ? NULL : ARENA_PUSH(g->memory, list->items, list->count, g->err);

@@ -38,6 +38,12 @@ typedef struct {
     int count;
 } op_list;
 
+/* An op that runs once, before the op at `position` in the sequence of all passes. */
+typedef struct {
+    op op;
+    int position;
+} placed_op;
+
 /* An output layer. */
 typedef struct {
     int layer;
@@ -56,6 +62,8 @@ typedef struct {
     bool training;
     int images;              /* in one pass */
     int norm_groups;         /* in one pass */
+    int first_image;         /* of the batch: the earlier ones are other ranks' */
+    int other_images;        /* that all other ranks take */
     int max_boxes;           /* in each image's truth */
     int layer;               /* being built */
     int param_owner;         /* the layer whose parameters it uses, which is usually itself */
@@ -67,12 +75,16 @@ typedef struct {
     op_list setup; /* runs when the parameters have changed */
     op_list pass;  /* runs for each `images` of the batch */
     op_list update;
+    placed_op *exchange; /* with other ranks, in order */
+    int exchange_count;
     graph_head *heads;
     int head_count;
 
     tensor image; /* the network's input */
     tensor state; /* a step_state, in training */
     tensor truth; /* what the heads compare with, in training */
+
+    tensor vote, votes; /* with other ranks: a float that each feeds, and their sum as a result */
 } graph;
 
 /* Tensors. */
@@ -94,6 +106,9 @@ tensor graph_detach(graph *g, tensor in);
 
 /* The place of a parameter in another of the homes that the param_table lays out. */
 tensor graph_twin(graph *g, tensor parameter, tensor_home home, dtype type);
+
+/* The elements from `first` to `end` of such a home, which are multiples of PARAM_ALIGNMENT. */
+tensor graph_params(graph *g, tensor_home home, dtype type, size_t first, size_t end);
 
 static inline bool tensor_same_shape(tensor a, tensor b)
 {

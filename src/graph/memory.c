@@ -17,6 +17,13 @@ static size_t dense_bytes(tensor t)
     return tensor_pixels(t) * (size_t)t.stride * dtype_size(t.type);
 }
 
+/* A result has rows for the images of other ranks too, and a feed has not. */
+static size_t foreign_row_bytes(const tensor_site *site)
+{
+    bool gathered = site->per_image && site->home == HOME_RESULT;
+    return gathered ? dense_bytes(site->shape) / (size_t)site->shape.n : 0;
+}
+
 tensor graph_bind(const graph *g, tensor t, void *const homes[HOME_COUNT], int pass)
 {
     if (!tensor_exists(t)) return t;
@@ -25,6 +32,7 @@ tensor graph_bind(const graph *g, tensor t, void *const homes[HOME_COUNT], int p
     const tensor_site *site = graph_site(g, root);
     size_t offset = site->offset + (size_t)first * dtype_size(t.type);
     if (site->per_image) offset += (size_t)pass * dense_bytes(root);
+    offset += (size_t)g->first_image * foreign_row_bytes(site);
     t.data = homes[site->home] ? (char *)homes[site->home] + offset : NULL;
     t.stride = root.stride;
     return t;
@@ -33,7 +41,7 @@ tensor graph_bind(const graph *g, tensor t, void *const homes[HOME_COUNT], int p
 op graph_bind_op(const graph *g, const op *o, void *const homes[HOME_COUNT], int pass)
 {
     op bound = *o;
-    bound.first_image = pass * g->images;
+    bound.first_image = g->first_image + pass * g->images;
     for (int role = 0; role < OP_ROLES; role++)
         bound.tensors[role] = graph_bind(g, o->tensors[role], homes, pass);
     return bound;
@@ -114,6 +122,15 @@ static size_t plan_workspace(graph *g)
     return total;
 }
 
+void graph_place(graph *g, tensor t, int passes, size_t bytes[HOME_COUNT])
+{
+    tensor_site *site = graph_site(g, t);
+    size_t size = dense_bytes(site->shape) * (site->per_image ? (size_t)passes : 1);
+    site->offset = bytes[site->home];
+    size += (size_t)g->other_images * foreign_row_bytes(site);
+    bytes[site->home] += ROUND_UP(size, ALIGNMENT);
+}
+
 void graph_allocate(graph *g, device *d, int passes, size_t bytes[HOME_COUNT])
 {
     add_scratch(g, d, &g->setup);
@@ -121,11 +138,7 @@ void graph_allocate(graph *g, device *d, int passes, size_t bytes[HOME_COUNT])
     add_scratch(g, d, &g->update);
     bytes[HOME_WORKSPACE] = plan_workspace(g);
     bytes[HOME_PLAN] = bytes[HOME_FEED] = bytes[HOME_RESULT] = 0;
-    for (int i = 0; i < g->site_count; i++) {
-        tensor_site *site = &g->sites[i];
-        if (site->parent || site->home == HOME_WORKSPACE || site->home >= HOME_VALUES) continue;
-        site->offset = bytes[site->home];
-        size_t size = dense_bytes(site->shape) * (site->per_image ? (size_t)passes : 1);
-        bytes[site->home] += ROUND_UP(size, ALIGNMENT);
-    }
+    for (const tensor_site *site = g->sites; site < g->sites + g->site_count; site++)
+        if (!site->parent && site->home != HOME_WORKSPACE && site->home < HOME_VALUES)
+            graph_place(g, site->shape, passes, bytes);
 }

@@ -56,6 +56,8 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_RUN_SQUARES] = "run squares",
     [OP_CLIP] = "clip",
     [OP_UPDATE] = "update",
+    [OP_SUM_RANKS] = "sum over ranks",
+    [OP_SHARE_ROLLING] = "share rolling",
 };
 
 _Static_assert(offsetof(op, scratch) == offsetof(op, tensors[OP_ROLES - 1]),
@@ -78,6 +80,7 @@ bool op_writes(const op *o, int role)
     case OP_ACTIVATE: return t == &o->pooled;
     case OP_ROLLING_STATS: return t == &o->stats;
     case OP_UPDATE: return t == &o->grad || t == &o->other || t == &o->weights;
+    case OP_SHARE_ROLLING: return t == &o->other;
     default: return false;
     }
 }
@@ -97,6 +100,11 @@ op op_sums_of(const op *data_grad)
     sums.grad = tensor_channels(data_grad->out, data_grad->summed_from, data_grad->in.c);
     sums.out = sums.addend = sums.weights = (tensor){0};
     return sums;
+}
+
+void op_sum_over_ranks(const op *o, void *stream)
+{
+    o->ranks->sum(o->ranks, o->out.data, tensor_span(o->out) / sizeof(float), stream);
 }
 
 static double elements(tensor t)

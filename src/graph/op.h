@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "base/ranks.h"
 #include "graph/op_detect.h"
 #include "graph/op_sample.h"
 #include "graph/tensor.h"
@@ -206,6 +207,12 @@ typedef enum {
      * gradient was not finite, or else -1. */
     OP_UPDATE,
 
+    /* out = its sum over the ranks, from its first byte to its last. It is fp32. */
+    OP_SUM_RANKS,
+    /* One stage of portable/rolling.h, for each shared_norm in `table`. `out` holds the values of
+     * all parameters, and `other` the norm_moments that are summed over the ranks. */
+    OP_SHARE_ROLLING,
+
     OP_KIND_COUNT
 } op_kind;
 
@@ -345,12 +352,26 @@ typedef struct {
     float squares, class_squares, iou, rewritten; /* for Darknet's log line */
 } loss_report;
 
+typedef struct {
+    size_t first, pitch; /* of its rows, in floats */
+    int channels, first_part;
+    int groups_before, groups_after; /* that other ranks measure */
+} shared_norm;
+
+/* Before and after this rank's own groups, and after the sum. */
+typedef enum { ROLLING_BEFORE, ROLLING_AFTER, ROLLING_SUMMED } rolling_stage;
+
+typedef struct {
+    rolling_stage stage;
+    int most_channels;
+} rolling_settings;
+
 enum { PYRAMID_LEVELS = 4, OP_ROLES = 18 + PYRAMID_LEVELS };
 
 typedef struct {
     op_kind kind;
     int layer;       /* that it came from, or -1; for reports only */
-    int first_image; /* of this pass, when a batch takes several */
+    int first_image; /* of this pass, when a batch takes several passes or ranks */
     union {
         struct {
             tensor out, in, other, grad, addend, pooled;
@@ -386,6 +407,8 @@ typedef struct {
         flow_settings flow;
         optimizer update;
         float gradient_limit;
+        rolling_settings rolling;
+        rank_group *ranks;
     };
 } op;
 
@@ -403,6 +426,9 @@ MATH_FN int op_coordinate_sets(const op *o)
 /* The two ops that an OP_CONV_DATA_GRAD with `terms` amounts to, in order. */
 op op_without_sums(const op *data_grad);
 op op_sums_of(const op *data_grad);
+
+/* Does an OP_SUM_RANKS, which needs no scratch and gets no dry run. */
+void op_sum_over_ranks(const op *o, void *stream);
 
 /* The least work that the op needs: each operand crosses memory once. */
 typedef struct {

@@ -33,6 +33,15 @@ void graph_adapt(graph *g, device *d);
  * size of each home that the param_table does not lay out. */
 void graph_allocate(graph *g, device *d, int passes, size_t bytes[HOME_COUNT]);
 
+/* The same for one more tensor of HOME_PLAN, HOME_FEED or HOME_RESULT. */
+void graph_place(graph *g, tensor t, int passes, size_t bytes[HOME_COUNT]);
+
+/* Fills g->exchange, for a step that is shared among ranks, and adds to the homes' sizes. */
+void graph_add_exchange(graph *g, rank_group *r, int passes, size_t bytes[HOME_COUNT]);
+
 /* The tensor as kernels see it in one pass, given where each home starts. */
 tensor graph_bind(const graph *g, tensor t, void *const homes[HOME_COUNT], int pass);
 op graph_bind_op(const graph *g, const op *o, void *const homes[HOME_COUNT], int pass);
+
+/* Binds g->exchange and puts it among the `count` ops of a run, which has room for it. */
+void graph_insert_exchange(op *run, int count, const graph *g, void *const homes[HOME_COUNT]);

@@ -43,6 +43,7 @@ typedef struct {
     param_table params;
 
     device *device;
+    rank_group *ranks;       /* that share its training steps and its scoring, or NULL */
     uint64_t seen;           /* images trained on, as in a weights file */
     uint64_t version;        /* of the parameters: it rises whenever they change */
     void *homes[HOME_COUNT]; /* the workspace and the parameter arrays, shared by all plans */

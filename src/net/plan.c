@@ -95,18 +95,27 @@ static bool build_forward(plan *p, error *err)
     return !g->failed && (!p->request.extend || p->request.extend(g, p->request.context));
 }
 
+/* The ranks that share a run. */
+static rank_group *ranks_of(const plan *p)
+{
+    return p->request.training ? p->net->ranks : NULL;
+}
+
 static bool build_graph(plan *p, int groups_per_pass, error *err)
 {
     const plan_request *r = &p->request;
     graph *g = &p->graph;
     arena_free(&p->graph_memory);
-    p->passes = r->subdivisions / groups_per_pass;
+    rank_share images = ranks_share_groups(ranks_of(p), r->batch, r->subdivisions);
+    p->passes = ranks_share(ranks_of(p), r->subdivisions).count / groups_per_pass;
     *g = (graph){.memory = &p->graph_memory,
                  .err = err,
                  .type = r->type,
                  .training = r->training,
-                 .images = r->batch / p->passes,
+                 .images = images.count / p->passes,
                  .norm_groups = groups_per_pass,
+                 .first_image = images.first,
+                 .other_images = r->batch - images.count,
                  .max_boxes = r->max_boxes};
     if (!build_forward(p, err)) return false;
     graph_prune(g);
@@ -124,6 +133,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
     }
     graph_adapt(g, p->net->device);
     graph_allocate(g, p->net->device, p->passes, p->bytes);
+    if (ranks_of(p)) graph_add_exchange(g, ranks_of(p), p->passes, p->bytes);
     return !g->failed;
 }
 
@@ -196,13 +206,12 @@ static bool offer_what_fits(const plan *p, size_t available, error *err)
 static bool build_to_fit(plan *p, error *err)
 {
     const plan_request *r = &p->request;
-    int most = r->max_groups_per_pass   ? r->max_groups_per_pass
-               : p->net->device->is_gpu ? r->subdivisions
-                                        : 1;
+    int own = ranks_share(ranks_of(p), r->subdivisions).count;
+    int most = r->max_groups_per_pass ? r->max_groups_per_pass : p->net->device->is_gpu ? own : 1;
     size_t available = available_bytes(p);
     available -= available / 32; /* for the programs, and for rounding in the allocator */
-    for (int groups = MIN(most, r->subdivisions); groups >= 1; groups--) {
-        if (r->subdivisions % groups != 0 || !within_limits(r, groups)) continue;
+    for (int groups = MIN(most, own); groups >= 1; groups--) {
+        if (own % groups != 0 || !within_limits(r, groups)) continue;
         if (!build_graph(p, groups, err)) return false;
         if (device_bytes(p) <= available) return true;
     }
@@ -252,7 +261,7 @@ static bool reserve_own_homes(plan *p, error *err)
     for (int i = 0; i < RESULT_COPIES; i++)
         if (!(p->results[i] = arena_alloc(&p->memory, p->bytes[HOME_RESULT], 1, err))) return false;
     p->feed = arena_alloc(&p->memory, p->bytes[HOME_FEED], 1, err);
-    p->op_count = p->passes * g->pass.count + g->update.count;
+    p->op_count = p->passes * g->pass.count + g->update.count + g->exchange_count;
     p->ops = ARENA_NEW(&p->memory, op, g->setup.count + p->op_count, err);
     return p->feed && p->ops;
 }
@@ -282,7 +291,8 @@ static bool compile(plan *p, error *err)
     const graph *g = &p->graph;
     op *run = bind_list(p->ops, p, &g->setup, 0), *next = run;
     for (int pass = 0; pass < p->passes; pass++) next = bind_list(next, p, &g->pass, pass);
-    bind_list(next, p, &g->update, 0);
+    next = bind_list(next, p, &g->update, 0);
+    graph_insert_exchange(run, (int)(next - run), g, p->homes);
 
     device *d = p->net->device;
     if (g->setup.count && !(p->setup = d->compile(d, p->ops, g->setup.count, err))) return false;
@@ -348,14 +358,28 @@ void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed)
     };
 }
 
+void plan_set_vote(plan *p, bool vote)
+{
+    if (ranks_of(p)) *(float *)plan_feed(p, p->graph.vote) = vote;
+}
+
+static bool is_compiled(const plan *p)
+{
+    return p->program && p->homes[HOME_WORKSPACE] == p->net->homes[HOME_WORKSPACE];
+}
+
+bool plan_renew(plan *p, error *err)
+{
+    return !ranks_of(p) || ranks_all(ranks_of(p), is_compiled(p), &(error){0}) || compile(p, err);
+}
+
 bool plan_submit(plan *p, error *err)
 {
     net *n = p->net;
     device *d = n->device;
     if (p->submitted - p->collected >= PLAN_DEPTH)
         return error_set(err, "%s:%d: too many runs are under way", __FILE__, __LINE__);
-    bool moved = p->homes[HOME_WORKSPACE] != n->homes[HOME_WORKSPACE];
-    if ((moved || !p->program) && !compile(p, err)) return false;
+    if (!is_compiled(p) && !compile(p, err)) return false;
 
     if (p->setup && p->version != n->version) d->run(d, p->setup);
     d->upload(d, p->homes[HOME_FEED], p->feed, p->bytes[HOME_FEED]);
@@ -382,6 +406,11 @@ bool plan_collect(plan *p, error *err)
 const void *plan_result(const plan *p, tensor result)
 {
     return p->results[(p->collected - 1) % RESULT_COPIES] + graph_site(&p->graph, result)->offset;
+}
+
+bool plan_has_votes(const plan *p)
+{
+    return ranks_of(p) && *(const float *)plan_result(p, p->graph.votes) > 0;
 }
 
 static double group_cost(const loss_report *reports, size_t records)

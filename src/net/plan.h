@@ -1,6 +1,9 @@
 /* A network compiled for one job, input size, batch and precision. To run it, fill its feeds
  * through plan_feed(), call plan_submit(), and later plan_collect() and read through plan_result().
- * Up to PLAN_DEPTH runs may be under way, so that the host need never stall the device. */
+ * Up to PLAN_DEPTH runs may be under way, so that the host need never stall the device.
+ *
+ * If the net has ranks, they share a training step by whole groups of images: see
+ * ranks_share_groups(). Each feeds its own images alone, and gets the results of all. */
 #pragma once
 
 #include "net/net.h"
@@ -49,6 +52,15 @@ void *plan_feed(plan *p, tensor feed);
 
 /* Sets the next training step's number (from 1), its learning rate and its random numbers. */
 void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed);
+
+/* Ranks reach a decision at the same step, without waiting for each other, by sending it along with
+ * a step. The second tells whether any rank voted in the collected one. Alone, there is no vote. */
+void plan_set_vote(plan *p, bool vote);
+bool plan_has_votes(const plan *p);
+
+/* A plan is compiled again when a later one has needed a larger workspace. Ranks must do that
+ * together, so they call this for their training plans after they may have opened another. */
+bool plan_renew(plan *p, error *err);
 
 /* Queues a run. A training run adds the batch to net.seen. */
 bool plan_submit(plan *p, error *err);

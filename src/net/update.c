@@ -79,15 +79,6 @@ static tensor update_table(graph *g, const net *n)
     return count ? graph_constant(g, runs, count, sizeof *runs) : (tensor){0};
 }
 
-/* All the parameters, `copies` times over, as one dense tensor. */
-static tensor whole_home(graph *g, const net *n, tensor_home home, dtype type, int copies)
-{
-    tensor all = graph_tensor(g, home, type, 1, 1, 1, PARAM_ALIGNMENT);
-    all.n = copies;
-    all.w = (int)(n->params.floats / PARAM_ALIGNMENT);
-    return all;
-}
-
 static void add_clipping(graph *g, const op *update, float limit)
 {
     tensor squares = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, 1, 1, update->table.w, 1);
@@ -101,18 +92,20 @@ static void add_clipping(graph *g, const op *update, float limit)
 tensor net_build_update(graph *g, const net *n, int batch)
 {
     const net_settings *s = &n->settings;
+    size_t floats = n->params.floats;
     g->layer = -1;
     op update = {
         OP_UPDATE,
         .table = update_table(g, n),
-        .out = whole_home(g, n, HOME_VALUES, DTYPE_F32, 1),
-        .grad = whole_home(g, n, HOME_GRADIENTS, DTYPE_F32, 1),
-        .other = whole_home(g, n, HOME_VELOCITIES, DTYPE_F32, net_optimizer_arrays(n)),
+        .out = graph_params(g, HOME_VALUES, DTYPE_F32, 0, floats),
+        .grad = graph_params(g, HOME_GRADIENTS, DTYPE_F32, 0, floats),
+        .other = graph_params(g, HOME_VELOCITIES, DTYPE_F32, 0, floats),
         .state = g->state,
         .update = {(float)batch, s->momentum, s->B1, s->B2, s->eps, s->ema_alpha > 0},
     };
+    update.other.n = net_optimizer_arrays(n);
     if (g->type != DTYPE_F32 && n->params.count > 0) {
-        update.weights = whole_home(g, n, HOME_VALUES_16, g->type, 1);
+        update.weights = graph_params(g, HOME_VALUES_16, g->type, 0, floats);
         graph_append(g, &g->setup, (op){OP_CONVERT, .out = update.weights, .in = update.out});
     }
     if (!tensor_exists(update.table)) return (tensor){0};

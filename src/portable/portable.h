@@ -13,6 +13,7 @@
 #include "portable/move.h"
 #include "portable/multiply.h"
 #include "portable/resize.h"
+#include "portable/rolling.h"
 #include "portable/softmax.h"
 #include "portable/tree.h"
 #include "portable/volume.h"
@@ -25,6 +26,7 @@
     ROW(OP_RESIZE_GRAD, work_by_packs, resize_grad_item)                                           \
     ROW(OP_RUN_SQUARES, work_by_update_runs, run_squares_item)                                     \
     ROW(OP_CLIP, work_as_one, clip_item)                                                           \
+    ROW(OP_SHARE_ROLLING, work_by_norms, share_rolling_item)                                       \
     ROW(OP_POWER, work_by_packs, power_item)                                                       \
     ROW(OP_SIGN, work_by_packs, sign_item)                                                         \
     ROW(OP_BINARISE, work_by_filters, binarise_item)                                               \

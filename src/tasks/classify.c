@@ -168,7 +168,8 @@ struct class_scorer {
 
 static classifier *open_to_fit(net *n, dtype type, const dataset *set, error *err)
 {
-    int batch = model_choose_batch(n, n->settings.width, n->settings.height, set->count);
+    int batch = model_choose_batch(n, n->settings.width, n->settings.height,
+                                   MAX(ranks_share(n->ranks, set->count).count, 1));
     for (;; batch /= 2) {
         classifier *c = classifier_open(n, type, batch, dataset_holds_arrays(set), err);
         if (c || !err->out_of_memory || batch == 1) return c;
@@ -182,7 +183,8 @@ class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, e
         error_set(err, "out of memory");
         return NULL;
     }
-    cache_request keep = {n->settings.channels, .device_share = share, .host_share = share};
+    cache_request keep = {n->settings.channels, .device_share = share, .host_share = share,
+                          .ranks = n->ranks};
     s->set = set;
     s->classifier = open_to_fit(n, type, set, err);
     if (s->classifier && (s->classifier->arrays
@@ -220,9 +222,14 @@ static bool score_batch(class_scorer *s, int first, int count, error *err)
 
 const int *class_scorer_run(class_scorer *s, error *err)
 {
+    rank_group *r = s->classifier->net->ranks;
+    rank_share own = ranks_share(r, s->set->count);
     int batch = s->classifier->batch;
-    for (int first = 0; first < s->set->count; first += batch)
-        if (!score_batch(s, first, MIN(batch, s->set->count - first), err)) return NULL;
+    bool scored = true;
+    for (int done = 0; scored && done < own.count; done += batch)
+        scored = score_batch(s, own.first + done, MIN(batch, own.count - done), err);
+    if (!ranks_all(r, scored, err)) return NULL;
+    ranks_gather(r, s->places, s->set->count, sizeof *s->places);
     return s->places;
 }
 

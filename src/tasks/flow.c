@@ -108,7 +108,9 @@ struct flow_scorer {
     net *net;
     const dataset *set;
     image_cache *stacks;
-    sized_pair *order; /* by size, so that each size is planned once */
+    sized_pair *order;  /* this rank's share, by size, so that each size is planned once */
+    int count;          /* of those */
+    flow_score *scores; /* by pair */
     dtype type;
 
     plan *plan;
@@ -131,18 +133,20 @@ static int compare_pairs(const void *first, const void *second)
 static int count_alike(const flow_scorer *s, int first)
 {
     int end = first + 1;
-    while (end < s->set->count && compare_sizes(&s->order[first], &s->order[end]) == 0) end++;
+    while (end < s->count && compare_sizes(&s->order[first], &s->order[end]) == 0) end++;
     return end - first;
 }
 
 static bool sort_by_size(flow_scorer *s, error *err)
 {
-    int count = s->set->count;
+    rank_share own = ranks_share(s->net->ranks, s->set->count);
+    int count = s->count = own.count;
     s->order = ARENA_NEW(&s->memory, sized_pair, count, err);
-    if (!s->order) return false;
+    s->scores = ARENA_NEW(&s->memory, flow_score, s->set->count, err);
+    if (!s->order || !s->scores) return false;
     for (int i = 0; i < count; i++) {
-        const image_summary *stack = image_cache_summary(s->stacks, i);
-        s->order[i] = (sized_pair){stack->width, stack->height / STACK_FRAMES, i};
+        const image_summary *stack = image_cache_summary(s->stacks, own.first + i);
+        s->order[i] = (sized_pair){stack->width, stack->height / STACK_FRAMES, own.first + i};
     }
     qsort(s->order, (size_t)count, sizeof *s->order, compare_pairs);
     for (int first = 0; first < count;) {
@@ -162,7 +166,7 @@ flow_scorer *flow_scorer_open(net *n, dataset *set, dtype type, float share, err
     flow_scorer *s = ARENA_NEW(&memory, flow_scorer, 1, err);
     if (!s) return NULL;
     *s = (flow_scorer){.memory = memory, .net = n, .set = set, .type = type};
-    cache_request keep = {.device_share = share, .host_share = share, .read = pair_read_stack};
+    cache_request keep = {.device_share = share, .host_share = share, .read = pair_read_stack, .ranks = n->ranks};
     s->stacks = image_cache_open(n->device, set, &keep, err);
     if (s->stacks && sort_by_size(s, err)) return s;
     flow_scorer_close(s);
@@ -206,7 +210,7 @@ static bool plan_for(flow_scorer *s, sized_pair size, int count, error *err)
     }
 }
 
-static void add_pair(flow_score *total, const flow_report *parts)
+static flow_score score_pair(const flow_report *parts)
 {
     double miss = 0, motion = 0, pixels = 0;
     for (int i = 0; i < FLOW_PARTS; i++) {
@@ -214,12 +218,11 @@ static void add_pair(flow_score *total, const flow_report *parts)
         motion += parts[i].motion;
         pixels += parts[i].pixels;
     }
-    total->error += miss / pixels;
-    total->zero_flow_error += motion / pixels;
+    return (flow_score){miss / pixels, motion / pixels};
 }
 
 /* A short batch is filled up with its first pair. */
-static bool add_batch(flow_score *total, flow_scorer *s, int first, int count, error *err)
+static bool score_batch(bool *finite, flow_scorer *s, int first, int count, error *err)
 {
     int indices[MODEL_MOST_IMAGES];
     image stacks[MODEL_MOST_IMAGES];
@@ -232,26 +235,40 @@ static bool add_batch(flow_score *total, flow_scorer *s, int first, int count, e
     }
     if (!plan_submit(s->plan, err) || !plan_collect(s->plan, err)) return false;
     const flow_report *reports = plan_result(s->plan, s->reports);
-    for (int i = 0; i < count; i++) add_pair(total, reports + (size_t)i * FLOW_PARTS);
+    *finite = true;
+    for (int i = 0; i < count; i++) {
+        s->scores[indices[i]] = score_pair(reports + (size_t)i * FLOW_PARTS);
+        *finite &= isfinite(s->scores[indices[i]].error);
+    }
+    return true;
+}
+
+static bool score_share(flow_scorer *s, error *err)
+{
+    for (int first = 0; first < s->count;) {
+        int alike = count_alike(s, first);
+        if (!plan_for(s, s->order[first], alike, err)) return false;
+        int count = MIN(alike, s->request.batch);
+        bool finite = false;
+        if (!score_batch(&finite, s, first, count, err)) return false;
+        if (finite)
+            first += count;
+        else if (!model_widen(&s->type, s->net, "flow", err))
+            return false;
+    }
     return true;
 }
 
 bool flow_scorer_run(flow_scorer *s, flow_score *result, error *err)
 {
+    int count = s->set->count;
+    if (!ranks_all(s->net->ranks, score_share(s, err), err)) return false;
+    ranks_gather(s->net->ranks, s->scores, count, sizeof *s->scores);
     flow_score total = {0};
-    for (int first = 0; first < s->set->count;) {
-        int alike = count_alike(s, first);
-        if (!plan_for(s, s->order[first], alike, err)) return false;
-        int count = MIN(alike, s->request.batch);
-        flow_score more = total;
-        if (!add_batch(&more, s, first, count, err)) return false;
-        if (isfinite(more.error)) {
-            total = more;
-            first += count;
-        } else if (!model_widen(&s->type, s->net, "flow", err)) {
-            return false;
-        }
+    for (const flow_score *pair = s->scores; pair < s->scores + count; pair++) {
+        total.error += pair->error;
+        total.zero_flow_error += pair->zero_flow_error;
     }
-    *result = (flow_score){total.error / s->set->count, total.zero_flow_error / s->set->count};
+    *result = (flow_score){total.error / count, total.zero_flow_error / count};
     return true;
 }

@@ -19,7 +19,8 @@ struct scorer {
 
 static bool open_detector(scorer *s, net *n, dtype type, error *err)
 {
-    s->batch = model_choose_batch(n, n->settings.width, n->settings.height, MAX(s->set->count, 1));
+    int images = MAX(ranks_share(n->ranks, s->set->count).count, 1);
+    s->batch = model_choose_batch(n, n->settings.width, n->settings.height, images);
     for (;; s->batch /= 2) {
         detector_request request = {type, s->batch, n->settings.letter_box,
                                     .darknet_order = s->darknet_order};
@@ -44,7 +45,8 @@ static bool cache_images(scorer *s, dataset *set, const scorer_request *request,
 
     cache_request cache = {.channels = s->net->settings.channels,
                            .device_share = request->device_share,
-                           .host_share = request->host_share};
+                           .host_share = request->host_share,
+                           .ranks = s->net->ranks};
     s->images = image_cache_open(s->net->device, set, &cache, err);
     for (int i = 0, listed = 0; s->images && difficult && i < set->count; i++) {
         while (lines[listed] != set->items[i].line) listed++;
@@ -79,8 +81,9 @@ bool scorer_visit(scorer *s, detect_limits limits, scorer_visitor *visit, void *
     int indices[MODEL_MOST_IMAGES];
     image on_device[MODEL_MOST_IMAGES];
     detection_list found[MODEL_MOST_IMAGES];
-    for (int first = 0; first < s->set->count; first += s->batch) {
-        int count = MIN(s->batch, s->set->count - first);
+    rank_share own = ranks_share(s->net->ranks, s->set->count);
+    for (int first = own.first, end = own.first + own.count; first < end; first += s->batch) {
+        int count = MIN(s->batch, end - first);
         for (int i = 0; i < MODEL_MOST_IMAGES; i++) indices[i] = first + i;
         if (!image_cache_fetch(s->images, on_device, indices, count, err) ||
             !detector_run(s->detector, found, on_device, count, limits, err))
@@ -106,12 +109,65 @@ static bool rank_image(void *context, int index, detection_list found, error *er
     return ranking_add(s->ranking, found, &s->set->items[index], s->difficult[index], err);
 }
 
+/* The detections of one rank's share, image after image. */
+typedef struct {
+    arena memory;
+    int *counts; /* by image, for the whole set */
+    detection *items;
+    size_t count;
+} findings;
+
+static bool keep_image(void *context, int index, detection_list found, error *err)
+{
+    findings *own = context;
+    own->counts[index] = found.count;
+    for (int i = 0; i < found.count; i++) {
+        detection *added = ARENA_PUSH(&own->memory, own->items, own->count, err);
+        if (!added) return false;
+        *added = found.items[i];
+    }
+    return true;
+}
+
+static bool judge_share(scorer *s, int root, const findings *own, error *err)
+{
+    rank_group *r = s->net->ranks;
+    rank_share part = ranks_share_of(r, root, s->set->count);
+    size_t count = 0;
+    for (int i = part.first; i < part.first + part.count; i++) count += (size_t)own->counts[i];
+    arena scratch = {0};
+    bool sends = root == r->rank && count > 0;
+    detection *next = sends ? own->items : ARENA_NEW(&scratch, detection, count, err);
+    bool ranked = next != NULL;
+    if (ranked) r->broadcast(r, next, count * sizeof *next, root);
+    for (int i = part.first; ranked && i < part.first + part.count; next += own->counts[i++])
+        ranked = rank_image(s, i, (detection_list){next, own->counts[i]}, err);
+    arena_free(&scratch);
+    return ranked;
+}
+
+/* Each rank detects on its share, and then judges the detections of all. */
+static bool judge_all_shares(scorer *s, error *err)
+{
+    rank_group *r = s->net->ranks;
+    findings own = {0};
+    own.counts = ARENA_NEW(&own.memory, int, s->set->count, err);
+    bool ranked =
+        ranks_all(r, own.counts && scorer_visit(s, SCORING_LIMITS, keep_image, &own, err), err);
+    if (ranked) ranks_gather(r, own.counts, s->set->count, sizeof *own.counts);
+    for (int root = 0; ranked && root < r->count; root++) ranked = judge_share(s, root, &own, err);
+    arena_free(&own.memory);
+    return ranked;
+}
+
 bool scorer_run(scorer *s, error *err)
 {
     arena_free(&s->run_memory);
     s->ranking = ranking_create(&s->run_memory, s->net->detector.classes, err);
-    return s->ranking && scorer_visit(s, SCORING_LIMITS, rank_image, s, err) &&
-           ranking_finish(s->ranking, err);
+    if (!s->ranking) return false;
+    bool ranked = s->net->ranks ? judge_all_shares(s, err)
+                                : scorer_visit(s, SCORING_LIMITS, rank_image, s, err);
+    return ranked && ranking_finish(s->ranking, err);
 }
 
 score scorer_measure(scorer *s, score_rule rule)

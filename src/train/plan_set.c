@@ -29,6 +29,13 @@ bool plan_set_open(plan_set *set, arena *a, net *n, plan_request request, float 
     return true;
 }
 
+bool plan_set_renew(const plan_set *set, error *err)
+{
+    for (int i = 0; i < set->count; i++)
+        if (!plan_renew(set->items[i].plan, err)) return false;
+    return true;
+}
+
 void plan_set_close(plan_set *set)
 {
     for (int i = 0; i < set->count; i++) plan_close(set->items[i].plan);

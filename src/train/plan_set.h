@@ -21,5 +21,8 @@ bool plan_set_open(plan_set *set, arena *a, net *n, plan_request request, float 
                    uint64_t seed, error *err);
 void plan_set_close(plan_set *set);
 
+/* plan_renew() for each. */
+bool plan_set_renew(const plan_set *set, error *err);
+
 /* NULL if the schedule never uses this size. */
 plan *plan_set_find(const plan_set *set, input_size size);

@@ -35,3 +35,11 @@ void snapshot_restore(const snapshot *s, net *n)
     d->upload(d, n->homes[HOME_VELOCITIES], s->optimizer, optimizer_bytes(n));
     n->version++;
 }
+
+void snapshot_spread(snapshot *s, net *n)
+{
+    ranks_broadcast(n->ranks, &s->seen, sizeof s->seen);
+    ranks_broadcast(n->ranks, s->values, value_bytes(n));
+    ranks_broadcast(n->ranks, s->optimizer, optimizer_bytes(n));
+    snapshot_restore(s, n);
+}

@@ -17,6 +17,9 @@ bool snapshot_create(snapshot *s, arena *a, const net *n, error *err);
 uint64_t snapshot_take(snapshot *s, const net *n);
 void snapshot_restore(const snapshot *s, net *n);
 
+/* Gives every rank the snapshot of rank 0, and restores it. */
+void snapshot_spread(snapshot *s, net *n);
+
 /* 0 for the velocities; see OP_UPDATE for the others. */
 static inline float *snapshot_optimizer_array(const snapshot *s, const net *n, int index)
 {

@@ -60,6 +60,7 @@ image_cache *train_cache_images(const net *n, dataset *set, cache_request reques
 {
     request.device_share = 0.6f;
     request.host_share = 0.5f;
+    request.ranks = n->ranks;
     image_cache *images = image_cache_open(n->device, set, &request, err);
     if (!images) return NULL;
     cache_census kept = image_cache_census(images);

@@ -13,6 +13,9 @@ typedef struct {
     bool clear;            /* start at step 0, whatever the weights have seen */
     int seed;              /* negative for that of the weights' checkpoint, or else 0 */
     const char *precision; /* as for device_precision() */
+    /* That share the run, or NULL. Rank 0 alone reads the weights, writes files, and is observed.
+     */
+    rank_group *ranks;
 
     const char *folder, *name; /* files are FOLDER/NAME_last.weights and so on */
     int last_period;           /* in steps; 0 to save by the clock */
@@ -46,7 +49,8 @@ typedef struct {
     void (*stepped)(void *context, const train_status *status, const step_report *step);
     void (*validated)(void *context, const train_status *status);
     void (*saving)(void *context, const char *path);
-    /* Once this is not 0, the run finishes the steps that it has queued, saves and returns. */
+    /* Once this is not 0, the run finishes the steps that it has queued, saves and returns. One
+     * rank stops them all. */
     const atomic_int *stop;
 } train_observer;
 

@@ -31,7 +31,8 @@ static bool load_weights(trainer *t, device *d, error *err)
     net *n = t->net;
     t->status.history.seed = (uint64_t)MAX(r->seed, 0);
     weights_rule rule = r->clear ? WEIGHTS_MAY_BE_RETARGETED : WEIGHTS_MAY_BE_PARTIAL;
-    if (!net_load(n, d, r->weights, rule, t->status.history.seed, err)) return false;
+    const char *weights = ranks_leads(n->ranks) ? r->weights : NULL;
+    if (!net_load(n, d, weights, rule, t->status.history.seed, err)) return false;
     if (r->clear) n->seen = 0;
     if (net_steps_done(n) >= n->settings.max_batches)
         return error_set(err,
@@ -39,6 +40,7 @@ static bool load_weights(trainer *t, device *d, error *err)
                          "  fix: add --clear to start from step 0 with these weights, or raise "
                          "max_batches",
                          r->weights, net_steps_done(n), n->settings.max_batches);
+    ranks_broadcast(n->ranks, &n->seen, sizeof n->seen);
     t->queued = t->status.step = t->status.first_step = net_steps_done(n);
     return true;
 }
@@ -47,7 +49,7 @@ static bool read_checkpoint(trainer *t, error *err)
 {
     const train_request *r = &t->request;
     train_status *s = &t->status;
-    if (s->first_step == 0) return true;
+    if (s->first_step == 0 || !ranks_leads(r->ranks)) return true;
     checkpoint_result found =
         checkpoint_read(&t->saver.sound, &s->history, t->net, r->weights, err);
     if (r->seed >= 0) s->history.seed = (uint64_t)r->seed;
@@ -85,11 +87,24 @@ static bool plan_and_load_data(trainer *t, error *err)
 {
     net *n = t->net;
     const char *precision = t->request.precision;
+    ranks_broadcast(n->ranks, &t->status.history, sizeof t->status.history);
     return device_precision(&t->status.type, n->device, precision, true, err) &&
            trainer_open_plans(&t->plans, &t->memory, n, t->task, precision, t->status.history.seed,
                               err) &&
            (t->resumed || trainer_take_snapshot(t, &t->saver.sound, err)) &&
            trainer_load_data(n, t->task, precision, err);
+}
+
+static bool load_best(trainer *t, error *err)
+{
+    net *n = t->net;
+    snapshot *best = &t->saver.copying;
+    bool loaded = !ranks_leads(n->ranks) ||
+                  (net_load(n, n->device, t->status.files.best, WEIGHTS_COMPLETE, 0, err) &&
+                   (!n->ranks || trainer_take_snapshot(t, best, err)));
+    if (!ranks_all(n->ranks, loaded, err)) return false;
+    if (n->ranks) snapshot_spread(best, n);
+    return true;
 }
 
 /* The score to beat is measured, not remembered, so it holds when the validation set has changed.
@@ -98,9 +113,10 @@ static void score_existing_best(trainer *t)
 {
     run_folder *files = &t->status.files;
     net *n = t->net;
+    ranks_broadcast(n->ranks, &files->keeps_best, sizeof files->keeps_best);
     if (!files->keeps_best || !t->task->validation.count) return;
     error quiet = {0};
-    files->keeps_best = net_load(n, n->device, files->best, WEIGHTS_COMPLETE, 0, &quiet) &&
+    files->keeps_best = load_best(t, &quiet) &&
                         t->task->validate(t->task, &t->saved_best, &quiet);
     t->saved_best.step = net_steps_done(n);
     t->status.best = t->saved_best;
@@ -109,13 +125,19 @@ static void score_existing_best(trainer *t)
 static bool open_folder(trainer *t, error *err)
 {
     train_status *s = &t->status;
+    if (!ranks_leads(t->net->ranks)) return true;
     if (!run_folder_open(&s->files, &t->memory, t->request.folder, t->request.name, err))
         return false;
-    if (s->first_step == 0) return true;
-    run_folder_resume(&s->files, t->request.weights, s->first_step);
-    score_existing_best(t);
-    snapshot_restore(&t->saver.sound, t->net);
+    if (s->first_step > 0) run_folder_resume(&s->files, t->request.weights, s->first_step);
     return true;
+}
+
+/* Leaves every rank's device with the state before the first step. */
+static bool set_out(trainer *t, error *err)
+{
+    score_existing_best(t);
+    if (t->status.first_step > 0 || t->net->ranks) snapshot_spread(&t->saver.sound, t->net);
+    return plan_set_renew(&t->plans, err);
 }
 
 static int64_t validation_period(const trainer *t)
@@ -134,8 +156,8 @@ trainer *trainer_open(net *n, device *d, train_task *task, const train_request *
     trainer *t = trainer_check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
     if (!t) return NULL;
     *t = (trainer){.memory = memory, .net = n, .task = task, .request = *request};
-    if (!load_weights(t, d, err) || !saver_open(&t->saver, &t->memory, n, err) ||
-        !read_checkpoint(t, err) || !plan_and_load_data(t, err) || !open_folder(t, err)) {
+    if (!trainer_join_ranks(t, err) || !load_weights(t, d, err) || !saver_open(&t->saver, &t->memory, n, err) ||
+        !read_checkpoint(t, err) || !plan_and_load_data(t, err) || !open_folder(t, err) || !set_out(t, err)) {
         trainer_close(t);
         return NULL;
     }
@@ -149,6 +171,7 @@ void trainer_close(trainer *t)
     saver_finish(&t->saver, &(error){0});
     run_folder_close(&t->status.files);
     plan_set_close(&t->plans);
+    t->net->ranks = NULL;
     arena memory = t->memory;
     arena_free(&memory);
 }

@@ -1,5 +1,9 @@
 /* The host runs ahead of the device: it queues a step, and then collects one that was queued
- * several steps before. It catches up only to validate and to end. */
+ * several steps before. It catches up only to validate and to end.
+ *
+ * Ranks must each have queued the same steps when they collect one, in case it has to be undone.
+ * So nothing that rank 0 alone knows, such as the time or the state of the disk, makes it catch up.
+ */
 #include "train/trainer_state.h"
 
 #include "base/clock.h"
@@ -38,6 +42,7 @@ static bool collect_step(trainer *t, error *err)
     step_report step = *trainer_step_under_way(t, t->status.step + 1);
     if (!plan_collect(step.plan, err)) return false;
     t->status.step = step.step;
+    t->ranks_stop |= plan_has_votes(step.plan);
     t->status.seconds = clock_seconds() - t->started;
     if (plan_first_bad_layer(step.plan) < 0)
         report_step(t, &step);
@@ -82,7 +87,7 @@ static bool validate(trainer *t, save_paths *due, error *err)
 {
     train_status *s = &t->status;
     if (!collect_up_to(t, t->queued, err) || !t->task->validate(t->task, &s->score, err) ||
-        !finish_earlier_save(t, err))
+        !plan_set_renew(&t->plans, err) || !finish_earlier_save(t, err))
         return false;
     s->score.step = s->step;
     if (train_score_matches(&s->score, &s->best)) {
@@ -118,7 +123,10 @@ static bool follow_step(trainer *t, bool ending, error *err)
     const run_folder *files = &t->status.files;
     save_paths due = {{files->last}, .count = 1};
     if (t->queued == t->status.next_validation && !validate(t, &due, err)) return false;
-    if (t->request.numbered_period && t->queued % t->request.numbered_period == 0) {
+    bool numbered = t->request.numbered_period && t->queued % t->request.numbered_period == 0;
+    if (t->net->ranks && (numbered || ending) && !collect_up_to(t, t->queued, err)) return false;
+    if (!ranks_leads(t->net->ranks)) return true;
+    if (numbered) {
         due.items[due.count] = run_folder_numbered(files, t->queued, err);
         if (!due.items[due.count++]) return false;
     }
@@ -132,13 +140,15 @@ bool trainer_run(trainer *t, const train_observer *observer, error *err)
 {
     /* A CPU has done a step by the time it is queued, so running ahead would only delay reports. */
     int ahead = t->net->device->is_gpu ? PLAN_DEPTH - 1 : 0;
-    t->observer = *observer;
+    rank_group *r = t->net->ranks;
+    t->observer = ranks_leads(r) ? *observer : (train_observer){.stop = observer->stop};
     t->started = t->snapshot_time = clock_seconds();
     plan_next_validation(t);
     for (bool ending = false; !ending;) {
         if (!trainer_queue_step(t, err) || !collect_up_to(t, t->queued - ahead, err)) return false;
-        ending = t->queued == t->net->settings.max_batches || (observer->stop && *observer->stop);
+        ending = t->queued == t->net->settings.max_batches ||
+                 (r ? t->ranks_stop : trainer_is_told_to_stop(t));
         if (!follow_step(t, ending, err)) return false;
     }
-    return collect_up_to(t, t->queued, err) && saver_finish(&t->saver, err);
+    return collect_up_to(t, t->queued, err) && ranks_all(r, saver_finish(&t->saver, err), err);
 }

@@ -1,4 +1,4 @@
-/* What trainer_open.c prepares and the other two work on. */
+/* What trainer_open.c prepares and the other files work on. */
 #pragma once
 
 #include "train/plan_set.h"
@@ -18,6 +18,7 @@ struct trainer {
     int64_t queued;                    /* the last step that was submitted */
     step_report under_way[PLAN_DEPTH]; /* by step, modulo the depth */
     double started;
+    bool ranks_stop; /* one of them has voted to */
 
     saver saver;
     int64_t snapshot_step;
@@ -31,6 +32,14 @@ static inline step_report *trainer_step_under_way(trainer *t, int64_t step)
 {
     return &t->under_way[step % PLAN_DEPTH];
 }
+
+static inline bool trainer_is_told_to_stop(const trainer *t)
+{
+    return t->observer.stop && *t->observer.stop;
+}
+
+/* Checks that the ranks, if there are any, were given the same run and can share its batch. */
+bool trainer_join_ranks(trainer *t, error *err);
 
 bool trainer_queue_step(trainer *t, error *err);
 

@@ -3,7 +3,7 @@
  * By the time the host learns of such a step, it has changed the weights and the rolling
  * statistics, and later steps have built on it. The run goes back to the last sound snapshot and
  * repeats the steps since, which give the same bytes again. Sound steps thus pay nothing for the
- * guard. */
+ * guard. Ranks all see the same losses and gradients, so they go back together. */
 #include "train/trainer_state.h"
 
 #include "base/clock.h"
@@ -19,6 +19,7 @@ static bool submit(trainer *t, step_report *step, int64_t samples_of, error *err
     if (!t->task->feed(t->task, step->plan, step->size, samples_of, seed, err)) return false;
     step->feed_seconds = clock_seconds() - before;
     plan_set_step(step->plan, step->step, step->rate, seed);
+    plan_set_vote(step->plan, trainer_is_told_to_stop(t));
     return plan_submit(step->plan, err);
 }
 
@@ -56,7 +57,7 @@ static bool rewind_to(trainer *t, int64_t step, error *err)
     for (int64_t later = step + 1; later <= t->queued; later++)
         if (!plan_collect(trainer_step_under_way(t, later)->plan, err)) return false;
     saver_wait(&t->saver);
-    snapshot_restore(&t->saver.sound, t->net);
+    snapshot_spread(&t->saver.sound, t->net);
     for (int64_t again = net_steps_done(t->net) + 1; again < step; again++)
         if (!run_step(t, describe_step(t, again), again, err)) return false;
     return trainer_take_snapshot(t, &t->saver.sound, err);

@@ -194,27 +194,33 @@ static void end_program(void *resource)
     if (run->process > 0 && kill(run->process, SIGKILL) == 0) waitpid(run->process, NULL, 0);
 }
 
-static running_program *start(program_setting setting, char **argv)
+running_program *test_start(program_setting setting, const char *const *words)
 {
     running_program *run = test_alloc(1, sizeof *run);
     *run = (running_program){.streams = {memory_file(setting.input ? setting.input : ""),
                                          memory_file(""), memory_file("")}};
     run->process = fork();
-    if (run->process == 0) become_program(argv, setting, run->streams);
-    if (run->process < 0) test_fail("cannot run %s", argv[0]);
+    if (run->process == 0) become_program((char **)words, setting, run->streams);
+    if (run->process < 0) test_fail("cannot run %s", words[0]);
     test_defer(end_program, run);
     return run;
+}
+
+const char *test_program(void)
+{
+    const char *path = absolute_path(test_get_options()->program);
+    if (!path) test_fail("%s is not built", test_get_options()->program);
+    return path;
 }
 
 running_program *test_darknet_start(program_setting setting, const char *const *arguments)
 {
     size_t count = 0;
     while (arguments[count]) count++;
-    char **argv = test_alloc(count + 2, sizeof *argv);
+    const char **argv = test_alloc(count + 2, sizeof *argv);
     memcpy(argv + 1, arguments, count * sizeof *argv);
-    argv[0] = absolute_path(test_get_options()->program);
-    if (!argv[0]) test_fail("%s is not built", test_get_options()->program);
-    return start(setting, argv);
+    argv[0] = test_program();
+    return test_start(setting, argv);
 }
 
 program_result test_darknet_finish(running_program *run)
@@ -237,5 +243,5 @@ program_result test_darknet(program_setting setting, const char *const *argument
 
 program_result test_run(program_setting setting, const char *const *words)
 {
-    return test_darknet_finish(start(setting, (char **)words));
+    return test_darknet_finish(test_start(setting, words));
 }
