@@ -158,6 +158,9 @@ static const char *const layer_cases[] = {
     CONV(6) "[maxpool]\nmaxpool_depth=1\nout_channels=2\n[implicit]\nfilters=4\n",
     CONV(4) "[maxpool]\nsize=2\nstride=2\n" CONV(7) "[shortcut]\nfrom=0\n",
     "[connected]\noutput=48\nactivation=linear\n[detection]\nside=2\nnum=2\nclasses=2\nsqrt=1\n",
+    "[connected]\noutput=48\n[detection]\nside=2\nnum=2\nclasses=2\nsoftmax=1\n",
+    CONV(16) "coordconv=1\ncbn=1\n[reorg3d]\nstride=2\nreverse=1\n[shortcut]\nfrom=0\nalpha=3\n"
+             "[maxpool]\nsize=3\nmaxpool_zero_nonmax=1\n",
     CONV(12) "[softmax]\ngroups=3\ntemperature=2\n",
     CONV(14) "[yolo]\nclasses=2\nnum=2\nanchors=3,4,5,2\nscale_x_y=1.2\n[route]\nlayers=0\n"
              "[maxpool]\nstride=2\n[activation]\nactivation=logistic\n"

@@ -233,6 +233,6 @@ TEST(unsound_options_are_refused)
     assert_contains(refusal(CONV(21) YOLO(2) "counters_per_class=1,2,3\n"),
                     "3 numbers, for 2 classes");
     assert_contains(refusal(CONV(21) YOLO(2) "iou_loss=cio\n"), "write iou_loss=ciou");
-    assert_contains(refusal(CONV(21) YOLO(2) "map=ids.txt\n"), "not supported");
-    assert_contains(refusal(CONV(7) "[region]\nclasses=2\ntree=9k.tree\n"), "not supported");
+    assert_contains(refusal(CONV(21) YOLO(2) "map=ids.txt\n"), "ids.txt: cannot");
+    assert_contains(refusal(CONV(7) "[region]\nclasses=2\ntree=9k.tree\n"), "9k.tree: cannot");
 }

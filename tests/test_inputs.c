@@ -57,6 +57,7 @@ static const input_row rows[] = {
     {"C20", {WRITE(CFG, "<!DOCTYPE html>\n")}, EVAL, STOP, {"HTML", "raw file"}},
     {"C20", {WRITE(CFG, "")}, EVAL, STOP, {"n.cfg: is empty"}},
     {"C21", {{CFG, "burn_in=0", "mosaic=1"}}, TRAIN, SAME, {"step 3/3"}},
+    {"C21", {{CFG, "burn_in=0", "try_fix_nan=1\ndynamic_minibatch=1"}}, TRAIN, WARN, {"n.cfg:8: try_fix_nan", "n.cfg:9: dynamic", "step 3/3"}},
     {"C22", {{CFG, "0.002", "100"}}, TRAIN " --steps 20", STOP, {"not finite at step", "first in layer", "learning_rate=0.001"}},
 
     {"D1", {{"o.data", "\n", "  \r\n"}, {"o.data", "=", " = "}}, EVAL, SAME, {CLEAN_SCORE}},
@@ -119,6 +120,9 @@ static const input_row rows[] = {
     {"B9", {APPEND(LABELS, "0 .5 .5 .2\n0 34 49 31 40\n2 .5 .5 .2 .2\n"), APPEND("o.data", "bad_labels=skip\n")},
      EVAL, WARN, {CLEAN_SCORE, "skipped rows that are wrong: 24", "img/a0.txt:2:"}},
     {"B10", {{"img/a[1357].txt", "1 ", "2 "}, {"img/a[0246].txt", "0 ", "1 "}}, TRAIN, STOP, {"from 0 to 1", "start at 0", "bad_labels=skip"}},
+    {"B10", {{"img/a[1357].txt", "1 ", "2 "}, WRITE("ids.txt", BOM "0\r\n0\r\n1\r\n\r\n"), APPEND(CFG, "map=ids.txt")}, EVAL, SAME, {CLEAN_SCORE}},
+    {"B10", {WRITE("ids.txt", "1\n"), APPEND(CFG, "map=ids.txt")}, TRAIN, STOP, {"img/a1.txt:1:"}},
+    {"B10", {WRITE("ids.txt", "0\n2\n"), APPEND(CFG, "map=ids.txt")}, TRAIN, STOP, {"ids.txt:2:", "from 0 to 1"}},
     {"B11", {APPEND(FIRST, "-1 .5 .5 .2 .2")}, EVAL, STOP, {"img/a0.txt:2:"}},
     {"B11", {APPEND(FIRST, "0 nan nan nan nan")}, TRAIN, STOP, {"img/a0.txt:2:"}},
     {"B12", {APPEND(FIRST, "0 .5 .5 0 0\n0 1.3 .5 .2 .2")}, EVAL, WARN, {CLEAN_SCORE, "Darknet counts them as misses): 2"}},

@@ -48,6 +48,11 @@ static bool open_results(validation *v, const invocation *call, error *err)
     const net *n = v->model.net;
     data_file data;
     if (!data_file_read(&data, call->memory, call->operands[0], err)) return false;
+    if (data.map && n->detector.has_tree)
+        return error_set(err,
+                         "%s: map= is not supported for a tree\n  fix: delete the line, to get "
+                         "the best guess for each box",
+                         call->operands[0]);
     const char **names = data_file_names(&data, call->memory, n->detector.classes, n->path, err);
     const char *list = names ? data_file_scoring_list(&data, err) : NULL;
     if (!list || !dataset_read_paths(&v->set, call->memory, list, &data, err)) return false;

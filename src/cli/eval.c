@@ -64,7 +64,9 @@ static bool read_sets(evaluation *e, const char *data_path, error *err)
         return false;
     e->names = data_file_names(&data, e->memory, classes, n->path, err);
     const char *list = e->names ? data_file_scoring_list(&data, err) : NULL;
-    return list && dataset_read(&e->set, e->memory, list, &data, classes, err) &&
+    return list &&
+           dataset_read_mapped(&e->set, e->memory, list, &data, classes, n->detector.class_map,
+                               err) &&
            (!data.difficult ||
             dataset_read_boxes(&e->difficult, e->memory, data.difficult, &data, classes, err));
 }

@@ -29,7 +29,7 @@ static void activate_image(void *context, size_t image, int thread)
     for (size_t pixel = image * job->cells; pixel < (image + 1) * job->cells; pixel++) {
         float *out = cpu_at(&o->out, pixel, 0);
         memset(out, 0, (size_t)tensor_lanes(o->out) * sizeof *out);
-        yolo_activate_cell(&job->head.is, copy_cell(out, o, pixel));
+        yolo_activate_cell(&job->head, copy_cell(out, o, pixel));
     }
 }
 
@@ -78,7 +78,7 @@ static void train_image(void *context, size_t image, int thread)
                 out[at] = factor * head_quiet_delta(s, in[at], &tally);
             continue;
         }
-        yolo_activate_cell(s, copy_cell(outputs, o, pixel));
+        yolo_activate_cell(head, copy_cell(outputs, o, pixel));
         yolo_cell cell = {index, outputs, out, matches, truths};
         head_start_cell(head, &cell, warming_up, &tally);
         for (int t = 0; t < count; t++)

@@ -11,34 +11,30 @@ __device__ size_t warp_pixel()
     return (size_t)blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
 }
 
-__device__ float *warp_row(const tensor &in)
-{
-    extern __shared__ __align__(16) float rows[];
-    return rows + threadIdx.x / WARP * ROUND_UP(in.c, PACK);
-}
-
 template <class T>
-__global__ void activate_cells(tensor out, tensor in, const __grid_constant__ yolo_settings s)
+__global__ void activate_cells(tensor out, tensor in, float *spilled,
+                               const __grid_constant__ yolo_head head)
 {
     await_previous_kernel();
     size_t pixel = warp_pixel();
     if (pixel >= tensor_pixels(in)) return;
-    float *row = warp_row(in);
+    float *row = warp_rows(spilled, ROUND_UP(in.c, PACK));
     cell_load<T>(row, in, pixel);
-    yolo_activate_cell(&s, row);
+    yolo_activate_cell(&head, row);
     cell_store<float>(out, pixel, row, 1.0f);
 }
 
 template <class T>
 __global__ void decode_cells(tensor slots, tensor states, int first_slot, tensor in,
-                             const decode_request *requests, const __grid_constant__ yolo_head head)
+                             const decode_request *requests, float *spilled,
+                             const __grid_constant__ yolo_head head)
 {
     await_previous_kernel();
     size_t pixel = warp_pixel();
     if (pixel >= tensor_pixels(in)) return;
     int image = (int)pixel / (in.h * in.w), cell = (int)pixel % (in.h * in.w);
     decode_request request = requests[image];
-    float *inputs = warp_row(in);
+    float *inputs = warp_rows(spilled, ROUND_UP(in.c, PACK));
     bool finite = cell_load<T>(inputs, in, pixel);
 
     int entries = yolo_entries(&head.is), first = first_slot + cell * head.is.anchors;
@@ -67,12 +63,15 @@ void gpu_detect(gpu_queue *q, const op &o)
     unsigned warps = cell_warps(row_bytes);
     launch_shape shape = {(unsigned)DIVIDE_UP(tensor_pixels(o.in), warps), warps * WARP,
                           warps * row_bytes};
+    float *spilled = spill_rows(q, shape);
     with_element_type(o.in.type, [&](auto element) {
         using T = decltype(element);
         if (o.kind == OP_YOLO)
-            queue_launch(q, "head outputs", activate_cells<T>, shape, o.out, o.in, o.yolo);
+            queue_launch(q, "head outputs", activate_cells<T>, shape, o.out, o.in, spilled,
+                         op_head(&o));
         else
             queue_launch(q, "decode", decode_cells<T>, shape, o.out, o.report, o.decode.first_slot,
-                         o.in, static_cast<const decode_request *>(o.other.data), op_head(&o));
+                         o.in, static_cast<const decode_request *>(o.other.data), spilled,
+                         op_head(&o));
     });
 }

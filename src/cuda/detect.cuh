@@ -19,6 +19,25 @@ inline int cell_warps(size_t bytes_per_warp)
     return (int)MIN(MAX(BUDGET / bytes_per_warp, 1), CELL_WARPS);
 }
 
+/* Where even one warp's rows do not fit, as in YOLO9000 on most cards, they go to scratch memory.
+ * Returns that, or null, for warp_rows. */
+inline float *spill_rows(gpu_queue *q, launch_shape &shape)
+{
+    constexpr size_t OTHER_SHARED_BYTES = 4 << 10;
+    size_t bytes = shape.shared_bytes;
+    if (bytes + OTHER_SHARED_BYTES <= q->card.shared_bytes) return nullptr;
+    shape.shared_bytes = 0;
+    return queue_scratch<float>(q, (size_t)shape.grid.x * shape.grid.y * bytes / sizeof(float));
+}
+
+/* The `floats` that belong to this warp. A block that spills has one warp. */
+__device__ __forceinline__ float *warp_rows(float *spilled, int floats)
+{
+    extern __shared__ __align__(16) float rows[];
+    return spilled ? spilled + ((size_t)blockIdx.y * gridDim.x + blockIdx.x) * floats
+                   : rows + threadIdx.x / WARP * floats;
+}
+
 /* A box that is kept as a float4 is one load. */
 __device__ __forceinline__ box as_box(float4 v)
 {

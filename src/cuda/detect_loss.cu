@@ -27,6 +27,7 @@ struct loss_job {
     float4 *bounds;       /* like `truths`; empty for a truth that is passed over */
     truth_place *places;  /* like `truths` */
     yolo_tally *partials; /* [image][block] */
+    float *spilled;
 };
 
 /* A block for each image. */
@@ -130,13 +131,12 @@ template <class T>
 __device__ void train_busy_cell(const loss_job &job, const cell_run &run, int index,
                                 yolo_tally &tally)
 {
-    extern __shared__ __align__(16) float rows[]; /* two for each warp */
     const yolo_head *head = &job.head;
     int lanes = job.packs.value * PACK;
-    float *outputs = rows + threadIdx.x / WARP * 2 * lanes, *deltas = outputs + lanes;
+    float *outputs = warp_rows(job.spilled, 2 * lanes), *deltas = outputs + lanes;
     TEAM_FOR (i, (int)job.packs.value) pack_store(deltas + i * PACK, pack<float>{});
     cell_load<T>(outputs, job.in, run.first_pixel + index);
-    yolo_activate_cell(&head->is, outputs);
+    yolo_activate_cell(head, outputs);
 
     const truth_place *places = job.places + run.first_truth;
     yolo_cell cell = {run.first + index, outputs, deltas, run.matches + index * head->is.anchors,
@@ -252,6 +252,7 @@ void gpu_detect_loss(gpu_queue *q, const op &o)
     int cells = o.in.h * o.in.w, warps = cell_warps(warp_bytes);
     int block_cells = MIN(DIVIDE_UP(cells, LEAST_BLOCKS), warps * WARP / o.yolo.anchors);
     unsigned blocks = DIVIDE_UP(cells, block_cells), images = o.in.n, threads = warps * WARP;
+    launch_shape shape = {{blocks, images}, threads, warps * warp_bytes};
     loss_job job = {op_head(&o),
                     o.out,
                     o.in,
@@ -265,12 +266,12 @@ void gpu_detect_loss(gpu_queue *q, const op &o)
                     queue_scratch<int>(q, images),
                     queue_scratch<float4>(q, truths),
                     queue_scratch<truth_place>(q, truths),
-                    queue_scratch<yolo_tally>(q, (size_t)images * blocks)};
+                    queue_scratch<yolo_tally>(q, (size_t)images * blocks),
+                    spill_rows(q, shape)};
 
     queue_launch(q, "place truths", place_truths, {images, THREADS}, job);
     with_element_type(o.in.type, [&](auto element) {
-        queue_launch(q, "head loss", train_kernel<decltype(element)>(o.yolo.kind),
-                     {{blocks, images}, threads, warps * warp_bytes}, job);
+        queue_launch(q, "head loss", train_kernel<decltype(element)>(o.yolo.kind), shape, job);
     });
     queue_launch(q, "head loss report", report_images, {images, WARP},
                  static_cast<loss_report *>(o.report.data), job.partials, (int)blocks, o.yolo);

@@ -36,8 +36,8 @@ const cfg_key data_file_keys[] = {
     CFG_TEXT(data_file, labels,
              .help = "a line for each of a classifier's classes, which its images' paths contain"),
     CFG_INT(data_file, top, CFG_RANGE(0, INT_MAX), .help = "the k of a classifier's top-k"),
-    CFG_IGNORED("map"),
-    CFG_IGNORED("leaves"),
+    CFG_TEXT(data_file, map, .help = "is refused by `detector valid` if the cfg has a tree"),
+    CFG_TEXT(data_file, leaves, .help = "only gets a warning: a tree's own leaves are scored"),
     CFG_IGNORED("test"),
     {0},
 };

@@ -7,10 +7,10 @@
 typedef struct {
     cfg_section section; /* with the file's path */
     const char *train, *valid, *names, *labels, *backup, *difficult;
-    const char *eval, *results;     /* as written */
-    const char *preset_names;       /* in place of `names`, with commas between them */
-    int classes;                    /* 0 if absent; the cfg decides */
-    int top, saveweights, savelast; /* 0 if absent */
+    const char *eval, *results, *map, *leaves; /* as written */
+    const char *preset_names;                  /* in place of `names`, with commas between them */
+    int classes;                               /* 0 if absent; the cfg decides */
+    int top, saveweights, savelast;            /* 0 if absent */
     int generate;
     enum { BAD_LABELS_STOP, BAD_LABELS_SKIP } bad_labels;
 } data_file;

@@ -60,6 +60,16 @@ bool dataset_read(dataset *set, arena *a, const char *list_path, const data_file
     return read_list(set, a, data, err) && dataset_label(set, a, classes, err);
 }
 
+bool dataset_read_mapped(dataset *set, arena *a, const char *list_path, const data_file *data,
+                         int classes, cfg_ints map, error *err)
+{
+    if (!dataset_read(set, a, list_path, data, map.count ? map.count : classes, err)) return false;
+    for (dataset_item *item = set->items; map.count && item < set->items + set->count; item++)
+        for (labelled_box *b = item->boxes; b < item->boxes + item->box_count; b++)
+            b->class_id = map.items[b->class_id];
+    return true;
+}
+
 bool dataset_label(dataset *set, arena *a, int classes, error *err)
 {
     label_reader labels = {.classes = classes, .skips_errors = set->skips_bad_labels};

@@ -30,7 +30,11 @@ typedef struct {
 bool dataset_read(dataset *set, arena *a, const char *list_path, const data_file *data, int classes,
                   error *err);
 
-/* The second half of that, for a set that has its paths already. */
+/* The same for labels whose class i is the network's map[i]. With a count of 0 there is no map. */
+bool dataset_read_mapped(dataset *set, arena *a, const char *list_path, const data_file *data,
+                         int classes, cfg_ints map, error *err);
+
+/* The second half of dataset_read, for a set that has its paths already. */
 bool dataset_label(dataset *set, arena *a, int classes, error *err);
 
 /* For a list whose paths only lead to label files: neither the images nor any boxes need exist. */

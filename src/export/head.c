@@ -60,7 +60,7 @@ static onnx_value decode_sizes(onnx *m, onnx_value wh, const yolo_head *head)
         *next++ = head->anchors[a].w * (s->new_coords ? 4 : 1);
         *next++ = head->anchors[a].h * (s->new_coords ? 4 : 1);
     }
-    wh = s->new_coords ? NODE(m, "Mul", wh, wh) : NODE(m, "Exp", wh);
+    if (!s->plain_sizes) wh = s->new_coords ? NODE(m, "Mul", wh, wh) : NODE(m, "Exp", wh);
     wh = NODE(m, "Mul", wh, onnx_floats(m, anchors, INTS(s->anchors, 2)));
     return NODE(m, "Clip", wh, onnx_scalar(m, 0), onnx_scalar(m, YOLO_LARGEST_SIZE));
 }

@@ -185,7 +185,7 @@ bool export_op(exporter *e, const op *o)
         export_copy(e, o);
         return true;
     }
-    if (!forms[o->kind]) return false;
+    if (!forms[o->kind] || (o->kind == OP_YOLO && o->yolo.tree)) return false;
     onnx_value x = export_activation(e->model, forms[o->kind](e, o), o->activation);
     if (tensor_exists(o->addend)) x = NODE(e->model, "Add", x, export_read(e, o->addend));
     export_write(e, o->out, x);

@@ -119,6 +119,14 @@ static void multiply_backward(gradients *all, const op *o, tensor dy)
     gradient_add_op(all, o->in, (op){OP_MULTIPLY, .in = dy, .other = o->other});
     tensor trained = param_gradient(all->graph, o->other);
     op back = {OP_MULTIPLY_GRAD, .out = trained, .in = o->in, .grad = dy, .addend = trained};
+    bool needed = tensor_exists(trained) || gradient_is_needed(all, o->other);
+    /* One sum over everything would be one team's work, so each image's channels go first. */
+    if (needed && tensor_pixels(o->other) == 1 && o->in.h * o->in.w > 1) {
+        tensor sums = graph_tensor(all->graph, HOME_WORKSPACE, DTYPE_F32, dy.n, 1, 1, dy.c);
+        back.in =
+            graph_add(all->graph, (op){OP_MULTIPLY_GRAD, .out = sums, .in = o->in, .grad = dy});
+        back.grad = (tensor){0};
+    }
     if (tensor_exists(trained))
         graph_add(all->graph, back);
     else

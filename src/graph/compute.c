@@ -22,20 +22,44 @@ tensor graph_instance_norm(graph *g, int channels)
     return norm;
 }
 
+/* As in Darknet, the layer with `stopbackward` is the first that takes batch statistics. */
+static bool takes_batch_statistics(const graph *g)
+{
+    return g->training && g->layer >= g->first_trained_layer - 1;
+}
+
+static tensor batch_stats(graph *g, tensor in, tensor norm, int groups)
+{
+    tensor stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, groups, 1, STAT_ROWS, in.c);
+    graph_add(g, (op){OP_MOMENTS, .in = in, .norm = norm, .stats = stats});
+    return stats;
+}
+
+static tensor stats_for(graph *g, tensor in, tensor norm)
+{
+    if (g->failed || norm.w == STAT_ROWS) return norm;
+    if (graph_site(g, norm)->home == HOME_PLAN) return batch_stats(g, in, norm, g->images);
+    if (takes_batch_statistics(g)) return batch_stats(g, in, norm, g->norm_groups);
+    tensor stats = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, 1, STAT_ROWS, in.c);
+    graph_append(g, &g->setup, (op){OP_ROLLING_STATS, .norm = norm, .stats = stats});
+    return stats;
+}
+
+tensor graph_cross_batch_stats(graph *g, tensor in, tensor norm)
+{
+    if (!takes_batch_statistics(g)) return norm;
+    tensor own = batch_stats(g, in, graph_instance_norm(g, in.c), g->norm_groups);
+    op cross = {OP_CROSS_STATS, .in = own, .norm = norm};
+    cross.stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, own.n, 1, STAT_ROWS, in.c);
+    cross.terms = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, 1, 2, in.c);
+    cross.cross = (cross_settings){g->images / g->norm_groups, in.h * in.w};
+    graph_add(g, cross);
+    return cross.stats;
+}
+
 tensor graph_batch_norm(graph *g, tensor in, tensor norm, activation kind)
 {
-    bool each_image = !g->failed && graph_site(g, norm)->home == HOME_PLAN;
-    tensor stats;
-    /* As in Darknet, the layer with `stopbackward` is the first that takes batch statistics. */
-    if (each_image || (g->training && g->layer >= g->first_trained_layer - 1)) {
-        int groups = each_image ? g->images : g->norm_groups;
-        stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, groups, 1, STAT_ROWS, in.c);
-        graph_add(g, (op){OP_MOMENTS, .in = in, .norm = norm, .stats = stats});
-    } else {
-        stats = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, 1, STAT_ROWS, in.c);
-        graph_append(g, &g->setup, (op){OP_ROLLING_STATS, .norm = norm, .stats = stats});
-    }
-    tensor out = map_like(g, in);
+    tensor stats = stats_for(g, in, norm), out = map_like(g, in);
     return graph_add(g,
                      (op){OP_ACTIVATE, .out = out, .in = in, .stats = stats, .activation = kind});
 }
@@ -130,9 +154,15 @@ tensor graph_multiply(graph *g, tensor in, tensor factor)
     return graph_add(g, (op){OP_MULTIPLY, .out = map_like(g, in), .in = in, .other = factor});
 }
 
+tensor graph_for_each_image(graph *g, tensor values)
+{
+    tensor ones = graph_affine(g, graph_zeros(g, g->type, values.h, values.w, values.c), 1, 1);
+    return graph_multiply(g, ones, values);
+}
+
 tensor graph_binarise(graph *g, tensor kernel)
 {
-    bool trained = g->training && g->layer >= g->first_trained_layer - 1;
+    bool trained = takes_batch_statistics(g);
     tensor out =
         graph_tensor(g, trained ? HOME_WORKSPACE : HOME_PLAN, trained ? g->type : DTYPE_F32,
                      kernel.n, kernel.h, kernel.w, kernel.c);

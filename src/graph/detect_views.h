@@ -6,12 +6,15 @@
 
 MATH_FN yolo_head op_head(const op *o)
 {
-    yolo_head head = {o->kind == OP_DECODE ? o->decode.head : o->yolo, o->in.w, o->in.h, 0, 0, 0};
+    yolo_head head = {
+        o->kind == OP_DECODE ? o->decode.head : o->yolo, o->in.w, o->in.h, 0, 0, 0, 0};
     if (!o->table.data) return head;
     int anchors = head.is.anchors + head.is.listed_anchors;
     head.anchors = (const yolo_anchor *)o->table.data;
     head.listed_anchors = head.anchors + head.is.anchors;
-    if ((size_t)o->table.c > (size_t)anchors * sizeof(yolo_anchor))
+    if (head.is.tree)
+        head.tree = (const tree_node *)(head.anchors + anchors);
+    else if ((size_t)o->table.c > (size_t)anchors * sizeof(yolo_anchor))
         head.class_weights = (const float *)(head.anchors + anchors);
     return head;
 }
@@ -74,20 +77,12 @@ MATH_FN bool decode_slot(box *record, const yolo_head *head, int cell, int ancho
                          decode_request request)
 {
     const yolo_settings *s = &head->is;
-    int objectness = yolo_objectness_entry(s);
-    yolo_activate_slot(s, inputs);
-    float confidence = yolo_confidence(s, inputs), *scores = (float *)(record + 1);
-    bool found = false;
-    TEAM_FOR (c, s->classes) {
-        float score = confidence * inputs[objectness + 1 + c];
-        scores[c] = score > request.threshold ? score : 0.0f;
-        found |= score > request.threshold;
-    }
+    yolo_activate_slot(head, inputs);
     if (team_member() == 0) {
         box b = yolo_decode_box(head, cell, anchor, yolo_box_entries(s, inputs));
         *record = decode_measure(b, request);
     }
-    return team_any(found);
+    return yolo_score_classes((float *)(record + 1), head, inputs, request.threshold);
 }
 
 /* Ascending ranks are descending scores, and equal scores are in the order of their slots. */

@@ -166,10 +166,14 @@ tensor graph_affine(graph *g, tensor in, float scale, float shift);
 tensor graph_dropout(graph *g, tensor in, float probability);
 tensor graph_sum(graph *g, tensor base, tensor other); /* over the channels that both have */
 tensor graph_multiply(graph *g, tensor in, tensor factor);
+tensor graph_for_each_image(graph *g, tensor values); /* of one image, in fp32 */
 
 /* Stands for a PARAM_NORM in graph_batch_norm, which then normalises each image alone, in inference
  * too. */
 tensor graph_instance_norm(graph *g, int channels);
+
+/* Stands for `norm` there likewise, to train with the statistics of OP_CROSS_STATS. */
+tensor graph_cross_batch_stats(graph *g, tensor in, tensor norm);
 
 /* Some values, such as positions, need fp32 in a 16-bit graph. Layers are handed a rounded copy,
  * from which graph_exact leads back to the original. Sums and resizing keep to fp32 by themselves.

@@ -6,6 +6,7 @@ static const char *const names[OP_KIND_COUNT] = {
     [OP_CONV_WEIGHT_GRAD] = "conv weight grad",
     [OP_MOMENTS] = "moments",
     [OP_ROLLING_STATS] = "rolling stats",
+    [OP_CROSS_STATS] = "cross stats",
     [OP_ACTIVATE] = "activate",
     [OP_ACTIVATE_GRAD] = "activate grad",
     [OP_NORM_SUMS] = "norm sums",
@@ -79,6 +80,7 @@ bool op_writes(const op *o, int role)
     case OP_NORM_SUMS: return t == &o->terms;
     case OP_ACTIVATE: return t == &o->pooled;
     case OP_ROLLING_STATS: return t == &o->stats;
+    case OP_CROSS_STATS: return t == &o->stats || t == &o->norm || t == &o->terms;
     case OP_UPDATE: return t == &o->grad || t == &o->other || t == &o->weights;
     case OP_SHARE_ROLLING: return t == &o->other;
     default: return false;

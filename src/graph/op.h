@@ -18,6 +18,7 @@
 #include "math/correlation.h"
 #include "math/norm.h"
 #include "math/optimizer.h"
+#include "math/tree.h"
 
 C_BEGIN
 
@@ -45,6 +46,9 @@ typedef enum {
     OP_MOMENTS,
     /* stats, for one group, from the rolling values in norm. */
     OP_ROLLING_STATS,
+    /* stats, for each group, over the step's groups up to that one. `in` has each one's own stats,
+     * and the two rows of `terms` carry sums from pass to pass. The rolling values follow. */
+    OP_CROSS_STATS,
     /* out = activation(u) + [addend], where u is in * scale + shift with [stats], or in + [bias].
      * With [pooled], the op has stats and no addend, and also does OP_POOL on its result before
      * rounding it: POOL_MAX or POOL_SOFT at scale 1, over 2 x 2 windows that tile the map. [out]
@@ -112,7 +116,8 @@ typedef enum {
     /* out = in * other + [addend]. Any side of `other` may be 1 (h and w together), and is then
      * repeated. `other` may be fp32. */
     OP_MULTIPLY,
-    /* out = in * grad, summed over the sides of `out` that are 1, + [addend]. `out` may be fp32. */
+    /* out = in * [grad], summed over the sides of `out` that are 1, + [addend]. `out` may be fp32,
+       and `in` too without grad. */
     OP_MULTIPLY_GRAD,
     /* out = [addend] + elements of `in`, chosen alike in every image. `table` has an int32_t for
      * each [h][w][c] of out: an index into [h][w][c] of in (c unpadded in both), or -1 for 0. */
@@ -230,6 +235,10 @@ typedef struct {
     int groups;
 } conv_settings;
 
+typedef struct {
+    int group_images, image_pixels;
+} cross_settings;
+
 typedef enum {
     POOL_MAX, /* passes NaN on; the first maximum in row order takes the gradient */
     POOL_SOFT,
@@ -294,16 +303,11 @@ typedef struct {
     float scale;
 } cost_settings;
 
-typedef struct {
-    int parent; /* -1 for none */
-    int first_sibling, siblings;
-} tree_node;
-
 /* The fields have the names of their cfg keys. */
 typedef struct {
     int side, num, classes;
     float coord_scale, object_scale, noobject_scale, class_scale;
-    bool rescore, forced;
+    bool sqrt, softmax, rescore, forced, random;
 } grid_settings;
 
 typedef enum {
@@ -387,6 +391,7 @@ typedef struct {
     int kept_from;   /* likewise; see OP_ACTIVATE */
     union {
         conv_settings conv;
+        cross_settings cross;
         pool_settings pool;
         volume_settings volume;
         correlation_settings correlation;

@@ -1,7 +1,7 @@
 /* The settings and records of the detector's ops.
  *
  * OP_YOLO, OP_YOLO_LOSS and OP_DECODE have yolo_settings, and in `table` one record that holds the
- * head's own anchors, then the network's, then any class weights.
+ * head's own anchors, then the network's, then any class weights or tree.
  *
  * An image's slots are numbered through all heads: by head, then by cell, then by anchor. */
 #pragma once

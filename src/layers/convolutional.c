@@ -1,10 +1,12 @@
 /* [convolutional]: a convolution, then batch norm or a bias, then an activation. */
 #include "layers/layer.h"
 
+#include <string.h>
+
 typedef struct {
     int filters, size, stride, stride_x, stride_y, padding, dilation, groups;
     int batch_normalize, activation, antialiasing;
-    bool pad, flipped, instance_normalize, xnor, binary, bin_output;
+    bool pad, flipped, instance_normalize, cbn, coordconv, xnor, binary, bin_output;
     const char *share_index;
 } conv_keys;
 
@@ -22,7 +24,10 @@ static const cfg_key keys[] = {
     CFG_INT(conv_keys, dilation, .fallback = 1, WINDOW, .help = "step between the kernel's taps"),
     CFG_INT(conv_keys, groups, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
             .help = "independent runs of channels"),
-    CFG_INT(conv_keys, batch_normalize, CFG_RANGE(0, 1), .help = "batch norm in place of a bias"),
+    CFG_INT(conv_keys, batch_normalize, CFG_RANGE(0, 2),
+            .help = "batch norm in place of a bias; 2 means `cbn`"),
+    CFG_FLAG(conv_keys, cbn,
+             .help = "batch norm whose statistics span a step's subdivisions so far"),
     LAYER_ACTIVATION(conv_keys, ACTIVATION_LOGISTIC),
     CFG_INT(conv_keys, antialiasing, CFG_RANGE(0, 2),
             .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
@@ -38,8 +43,8 @@ static const cfg_key keys[] = {
         conv_keys, bin_output,
         .help =
             "with xnor, skip the activation in inference unless a later layer joins the output"),
-    CFG_REFUSED("cbn", 0),
-    CFG_REFUSED("coordconv", 0),
+    CFG_FLAG(conv_keys, coordconv,
+             .help = "replace the first three outputs by x, y and the radius"),
     CFG_REFUSED("grad_centr", 0),
     CFG_REFUSED("assisted_excitation", 0),
     CFG_REFUSED("sway", 0),
@@ -117,10 +122,30 @@ static tensor signs_of(graph *g, tensor in, window *w)
     return graph_affine(g, graph_add(g, (op){OP_CROP, .out = padded, .in = signs}), 1, -1);
 }
 
+/* The coordinates run from -1 to nearly 1. */
+static tensor with_coordinates(graph *g, tensor in)
+{
+    int count = MIN(in.c, 3);
+    tensor grid = graph_tensor(g, HOME_PLAN, DTYPE_F32, 1, in.h, in.w, count);
+    float *cell = graph_alloc(g, tensor_span(grid), 1);
+    if (!cell) return (tensor){0};
+    graph_site(g, grid)->contents = cell;
+    for (int y = 0; y < in.h; y++)
+        for (int x = 0; x < in.w; x++, cell += grid.stride) {
+            float u = 2.0f * (float)x / (float)in.w - 1, v = 2.0f * (float)y / (float)in.h - 1;
+            memcpy(cell, (float[]){u, v, hypotf(u, v)}, (size_t)count * sizeof *cell);
+        }
+    tensor front = graph_fit_channels(g, graph_for_each_image(g, grid), in.c);
+    if (count == in.c) return front;
+    return graph_add(g, (op){OP_COPY, .out = graph_map(g, in.h, in.w, in.c), .in = in,
+                             .addend = front, .copy = {count, count, in.c - count}});
+}
+
 static bool build(tensor *out, graph *g, const layer_site *at, const void *parsed)
 {
     conv_keys own = *(const conv_keys *)parsed, *k = &own;
     if (k->xnor) k->groups = 1;
+    if (k->cbn) k->batch_normalize = 2;
     if (k->xnor && k->bin_output && !g->training && !layer_is_joined(at))
         k->activation = ACTIVATION_LINEAR;
     tensor in = at->previous;
@@ -146,8 +171,10 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     tensor sums = graph_conv(g, in, kernel, conv, h, w);
     if (k->instance_normalize) /* which cancels the bias, though a weights file has one */
         shift = graph_instance_norm(g, k->filters);
+    if (k->batch_normalize == 2) shift = graph_cross_batch_stats(g, sums, shift);
     *out = layer_activate(g, sums, shift, k->activation);
     if (k->antialiasing) *out = layer_blur(g, *out, k->antialiasing, stride_y, stride_x);
+    if (k->coordconv) *out = with_coordinates(g, *out);
     return true;
 }
 

@@ -6,7 +6,6 @@ typedef struct {
     grid_settings grid;
     int max;
     float jitter, resize;
-    bool sqrt;
 } detection_keys;
 
 #define WEIGHT(field, what)                                                                        \
@@ -19,7 +18,9 @@ static const cfg_key keys[] = {
             .help = "boxes in a cell"),
     CFG_INT(grid_settings, classes, .fallback = 1, CFG_RANGE(1, HEAD_MAX_CLASSES),
             .help = "kinds of object"),
-    CFG_FLAG(detection_keys, sqrt, .help = "sizes are square roots; it must be 1"),
+    CFG_FLAG(grid_settings, sqrt, .help = "sizes are square roots"),
+    CFG_FLAG(grid_settings, softmax, .help = "normalise each cell's classes"),
+    CFG_FLAG(grid_settings, random, .help = "give truths to any box, for the first 64,000 images"),
     CFG_FLAG(grid_settings, rescore, .help = "train confidence towards the overlap"),
     CFG_FLAG(grid_settings, forced, .help = "give small truths to box 1, and others to box 0"),
     WEIGHT(coord_scale, "boxes"),
@@ -27,8 +28,6 @@ static const cfg_key keys[] = {
     WEIGHT(noobject_scale, "confidence elsewhere"),
     WEIGHT(class_scale, "classes"),
     HEAD_DATA_KEYS(detection_keys),
-    CFG_REFUSED("softmax", 0),
-    CFG_REFUSED("random", 0),
     CFG_IGNORED("coords"),
     CFG_IGNORED("reorg"),
     {0},
@@ -51,20 +50,23 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     const grid_settings *s = &k->grid;
     tensor in = at->previous;
     int needed = s->side * s->side * (s->classes + 5 * s->num), given = in.h * in.w * in.c;
-    if (!k->sqrt)
-        return cfg_fail(g->err, at->cfg, "sqrt",
-                        "sqrt=0 is not supported\n  fix: train with sqrt=1");
     if (given != needed)
         return cfg_fail(g->err, at->cfg, NULL,
                         "needs %d inputs, which is %dx%dx(%d+5x%d), but gets %d\n  fix: give the "
                         "layer before it that many outputs",
                         needed, s->side, s->side, s->classes, s->num, given);
-    *at->detector = (detector_traits){s->classes, k->max, k->jitter, k->resize, 0};
+    *at->detector = (detector_traits){s->classes, k->max, k->jitter, .resize = k->resize};
 
     yolo_anchor anchors[2 * HEAD_MAX_SLOTS];
     for (int i = 0; i < 2 * s->num; i++) anchors[i] = (yolo_anchor){0.25f, 0.25f, i % s->num};
-    yolo_settings as_yolo = {HEAD_YOLO, s->classes,     s->num,
-                             s->num,    .scale_x_y = 1, .new_coords = true};
+    yolo_settings as_yolo = {HEAD_YOLO,
+                             s->classes,
+                             s->num,
+                             s->num,
+                             .scale_x_y = 1,
+                             .new_coords = true,
+                             .plain_sizes = !s->sqrt,
+                             .softmax = s->softmax};
     *out = graph_reshape(g, in, 1, 1, given);
     tensor slots =
         graph_gather(g, *out, s->side, s->side, s->num * (5 + s->classes), slot_entry, s);
@@ -72,7 +74,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
         OP_YOLO, .in = slots, .yolo = as_yolo,
         .out = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, g->images, slots.h, slots.w, slots.c),
         .table = graph_constant(g, anchors, 1, 2 * (size_t)s->num * sizeof *anchors)};
-    graph_add_head(g, outputs, (op){OP_GRID_LOSS, .in = *out, .grid = *s});
+    graph_add_head(g, outputs, (op){OP_GRID_LOSS, .in = *out, .state = g->state, .grid = *s});
     return true;
 }
 

@@ -112,21 +112,21 @@ static yolo_anchor read_anchor(const head_keys *k, int listed, tensor grid)
 }
 
 static tensor build_table(graph *g, const head_keys *k, const yolo_settings *s, tensor grid,
-                          const float *class_weights)
+                          const void *per_class)
 {
     size_t anchors = (size_t)s->anchors + (size_t)s->listed_anchors;
-    size_t weight_bytes = class_weights ? (size_t)s->classes * sizeof(float) : 0;
-    size_t bytes = anchors * sizeof(yolo_anchor) + weight_bytes;
+    size_t class_bytes = per_class ? s->classes * (s->tree ? sizeof(tree_node) : sizeof(float)) : 0;
+    size_t bytes = anchors * sizeof(yolo_anchor) + class_bytes;
     yolo_anchor *table = graph_alloc(g, 1, bytes);
     if (!table) return (tensor){0};
     for (int i = 0; i < s->anchors; i++) table[i] = read_anchor(k, own_anchor(k, i), grid);
     for (int i = 0; i < s->listed_anchors; i++) table[s->anchors + i] = read_anchor(k, i, grid);
-    if (class_weights) memcpy(table + anchors, class_weights, weight_bytes);
+    if (per_class) memcpy(table + anchors, per_class, class_bytes);
     return graph_constant(g, table, 1, bytes);
 }
 
 bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *written,
-                yolo_settings settings, const float *class_weights)
+                yolo_settings settings, const void *per_class)
 {
     head_keys mended = *written, *k = &mended;
     raise_num_to_mask(k, at, g->err);
@@ -138,10 +138,13 @@ bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *wr
         return false;
     if (in.c != settings.anchors * yolo_entries(&settings))
         return refuse_channels(at, &settings, g->err);
-    *at->detector = (detector_traits){k->classes, k->max, k->jitter, k->resize, k->random};
+    cfg_ints map = {0};
+    if (k->map && !head_read_map(&map, g, at, k->map, k->classes)) return false;
+    *at->detector =
+        (detector_traits){k->classes, k->max, k->jitter, k->resize, k->random, map, settings.tree};
 
     tensor grid = settings.kind == HEAD_REGION ? in : at->image;
-    tensor table = build_table(g, k, &settings, grid, class_weights);
+    tensor table = build_table(g, k, &settings, grid, per_class);
     tensor outputs = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, g->images, in.h, in.w, in.c);
     *out =
         graph_add_head(g, (op){OP_YOLO, .out = outputs, .in = in, .table = table, .yolo = settings},

@@ -1,4 +1,5 @@
-/* What the detection heads share: their anchors, their checks, and the ops that they become. */
+/* What the heads share: their anchors, their classes, their checks, and the ops that they become.
+ */
 #pragma once
 
 #include "layers/layer.h"
@@ -11,6 +12,7 @@ typedef struct {
     cfg_floats anchors;
     cfg_ints mask;
     float jitter, resize, random;
+    const char *map;
 } head_keys;
 
 #define HEAD_DATA_KEYS(owner)                                                                      \
@@ -31,9 +33,16 @@ typedef struct {
         HEAD_DATA_KEYS(head_keys),                                                                 \
         CFG_FLOAT(head_keys, random, CFG_RANGE(0, 10),                                             \
                   .help = "vary the input's size in training, by this factor; 1 means 1.4"),       \
-        CFG_REFUSED("map", NAN)
+        CFG_TEXT(head_keys, map, .help = "a file whose line N gives the class that labels call N")
 
-/* Adds a head on the previous layer. This fills in the counts in `settings`. `class_weights` has
- * one for each class, or is NULL. */
+#define HEAD_TREE_KEY(owner)                                                                       \
+    CFG_TEXT(owner, tree,                                                                          \
+             .help = "a file with a line \"name parent\" for each class of a hierarchy")
+
+/* Adds a detection head on the previous layer. This fills in the counts in `settings`. `per_class`
+ * is NULL, or has for each class a weight, or with settings.tree a tree_node. */
 bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *written,
-                yolo_settings settings, const float *class_weights);
+                yolo_settings settings, const void *per_class);
+
+const tree_node *head_read_tree(graph *g, const layer_site *at, const char *path, int classes);
+bool head_read_map(cfg_ints *map, graph *g, const layer_site *at, const char *path, int classes);

@@ -26,8 +26,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
                                            .shape = shape,
                                            .mean = k->mean,
                                            .spread = MAX(k->std, FLT_MIN)});
-    tensor ones = graph_affine(g, graph_zeros(g, g->type, k->atoms, 1, k->filters), 0, 1);
-    *out = graph_multiply(g, ones, values);
+    *out = graph_for_each_image(g, values);
     return true;
 }
 

@@ -68,8 +68,8 @@ tensor layer_activate(graph *g, tensor in, tensor shift, int choice)
     static const softmax_kind across_channels[] = {SOFTMAX_RELU, SOFTMAX_DAMPED,
                                                    SOFTMAX_DAMPED_SHIFTED};
     activation kind = choice < ACTIVATION_COUNT ? (activation)choice : ACTIVATION_LINEAR;
-    tensor out = shift.w == NORM_ROWS ? graph_batch_norm(g, in, shift, kind)
-                                      : graph_activate(g, in, shift, kind);
+    tensor out =
+        shift.w > 1 ? graph_batch_norm(g, in, shift, kind) : graph_activate(g, in, shift, kind);
     if (choice < ACTIVATION_COUNT) return out;
     softmax_settings softmax = {across_channels[choice - ACTIVATION_COUNT], 1, .temperature = 1};
     return graph_add(

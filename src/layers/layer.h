@@ -11,6 +11,8 @@ typedef struct {
     int classes;   /* 0 if the network is no detector */
     int max_boxes; /* 0 unless the cfg sets `max` */
     float jitter, resize, random;
+    cfg_ints class_map; /* if it has items, the network's class for each of the labels' */
+    bool has_tree;
 } detector_traits;
 
 /* The [repeat] block that a layer is in. Outside one, `times` is 1. */
@@ -79,7 +81,8 @@ extern const char *const layer_activations[];
     CFG_CHOICE(owner, activation, .choices = layer_activations, .fallback = (usual),               \
                .help = "the function applied to the output")
 
-/* `shift` is a PARAM_NORM, a PARAM_BIAS or absent, and comes before the activation. */
+/* `shift` is what graph_batch_norm takes, a PARAM_BIAS or absent, and comes before the activation.
+ */
 tensor layer_activate(graph *g, tensor in, tensor shift, int choice);
 
 /* Declares a PARAM_NORM, or a PARAM_BIAS. */

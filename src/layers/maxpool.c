@@ -3,7 +3,7 @@
 
 typedef struct {
     int size, stride, stride_x, stride_y, padding, antialiasing, out_channels;
-    bool maxpool_depth;
+    bool maxpool_depth, maxpool_zero_nonmax;
 } pool_keys;
 
 #define WINDOW CFG_RANGE(1, LAYER_MAX_WINDOW)
@@ -18,9 +18,10 @@ static const cfg_key keys[] = {
     CFG_INT(pool_keys, antialiasing, CFG_RANGE(0, 2),
             .help = "apply the stride through a blur: 1 for 3x3, 2 for 2x2"),
     CFG_FLAG(pool_keys, maxpool_depth, .help = "pool across channels instead"),
-    CFG_REFUSED("maxpool_zero_nonmax", 0),
     CFG_INT(pool_keys, out_channels, .fallback = 1, CFG_RANGE(1, LAYER_MAX_CHANNELS),
             .help = "channels that this leaves"),
+    CFG_FLAG(pool_keys, maxpool_zero_nonmax,
+             .help = "give 0 where the input is not its window's largest"),
     {0},
 };
 
@@ -54,6 +55,14 @@ static bool pool_channels(tensor *out, graph *g, const layer_site *at, int chann
     return true;
 }
 
+static tensor keep_peaks(graph *g, tensor in, tensor largest)
+{
+    tensor shortfall = graph_sum(g, largest, graph_affine(g, in, -1, 0));
+    op is_peak = {OP_SIGN, .out = graph_map(g, in.h, in.w, in.c), .in = shortfall,
+                  .affine = {0, 1}};
+    return graph_multiply(g, in, graph_detach(g, graph_add(g, is_peak)));
+}
+
 static bool build(tensor *out, graph *g, const layer_site *at, const pool_keys *k, pool_kind kind)
 {
     if (k->maxpool_depth) return pool_channels(out, g, at, k->out_channels, kind);
@@ -74,6 +83,13 @@ static bool build(tensor *out, graph *g, const layer_site *at, const pool_keys *
                         "antialiasing=2 does not fit a map of %dx%d\n  fix: use a larger input", w,
                         h);
     *out = graph_pool(g, in, pool, h, w);
+    if (k->maxpool_zero_nonmax) {
+        if (kind != POOL_MAX || h != in.h || w != in.w)
+            return cfg_fail(g->err, at->cfg, "maxpool_zero_nonmax",
+                            "maxpool_zero_nonmax needs a [maxpool] that keeps its input's size\n"
+                            "  fix: use stride=1 and no padding key, or delete the line");
+        *out = keep_peaks(g, in, *out);
+    }
     if (blurred) *out = layer_blur(g, *out, k->antialiasing, stride_y, stride_x);
     return true;
 }

@@ -8,16 +8,17 @@ enum { MAX_SIDE = 1 << 16, MAX_BATCH = 1 << 20 };
 static const char *const policy_names[] = {"constant", "steps",  "step", "exp", "poly",
                                            "sigmoid",  "random", "sgdr", NULL};
 
-#define SIDE .required = true, CFG_RANGE(1, MAX_SIDE)
+#define SIDE CFG_RANGE(1, MAX_SIDE)
 #define COUNT CFG_RANGE(0, INT_MAX)
 #define POSITIVE CFG_RANGE(0, FLT_MAX)
 #define FRACTION CFG_RANGE(0, 1)
 
 const cfg_key net_section_keys[] = {
-    CFG_REFUSED("inputs", NAN), /* first, as a cfg with it has no width */
     CFG_INT(net_settings, width, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, height, SIDE, .help = "of the input, in pixels"),
     CFG_INT(net_settings, channels, SIDE, .help = "3 for colour, 1 for grey"),
+    CFG_INT(net_settings, inputs, CFG_RANGE(1, INT_MAX),
+            .help = "the length of a vector, in place of those three"),
     CFG_INT(net_settings, depth, .fallback = 1, CFG_RANGE(1, 4096),
             .help = "slices, if the input is a volume"),
     CFG_INT(net_settings, batch, .fallback = 1, CFG_RANGE(1, MAX_BATCH),
@@ -78,13 +79,14 @@ const cfg_key net_section_keys[] = {
     CFG_INT(net_settings, max_crop, CFG_RANGE(0, 2 * MAX_SIDE),
             .help = "its greatest zoom, if not twice the width"),
     CFG_FLOAT(net_settings, label_smooth_eps, FRACTION, .help = "its label smoothing"),
+    CFG_FLAG(net_settings, dynamic_minibatch,
+             .help = "only gets a warning: `batch` holds at every size"),
+    CFG_FLAG(net_settings, try_fix_nan, .help = "only gets a warning: a bad step is skipped"),
 
     CFG_REFUSED("time_steps", 1),
     CFG_REFUSED("track", 0),
     CFG_REFUSED("contrastive", 0),
     CFG_REFUSED("unsupervised", 0),
-    CFG_REFUSED("dynamic_minibatch", 0),
-    CFG_REFUSED("try_fix_nan", 0),
     CFG_REFUSED("adversarial_lr", 0),
     CFG_REFUSED("attention", 0),
     CFG_REFUSED("weights_reject_freq", 0),
@@ -132,6 +134,27 @@ static void settle_mixing(net_settings *s)
     s->mixup = s->mixup == 1;
 }
 
+/* A vector is an image of one pixel. */
+static bool settle_input(net_settings *s, const cfg_section *section, error *err)
+{
+    if (s->inputs && !s->width && !s->height && !s->channels) {
+        s->width = s->height = 1;
+        s->channels = s->inputs / s->depth;
+    }
+    const char *missing = !s->width      ? "width"
+                          : !s->height   ? "height"
+                          : !s->channels ? "channels"
+                                         : NULL;
+    if (missing)
+        return cfg_fail(err, section, NULL,
+                        "has no %s\n  fix: add %s=, as an image needs width, height and channels",
+                        missing, missing);
+    s->channels *= s->depth;
+    return !s->inputs || s->inputs == (double)s->width * s->height * s->channels ||
+           cfg_fail(err, section, "inputs",
+                    "inputs=%d is not the size of the input\n  fix: delete the line", s->inputs);
+}
+
 bool net_section_is_first(const cfg_section *first, error *err)
 {
     return strcasecmp(first->name, "net") == 0 || strcasecmp(first->name, "network") == 0 ||
@@ -141,7 +164,7 @@ bool net_section_is_first(const cfg_section *first, error *err)
 bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, error *err)
 {
     if (!cfg_check_keys(section, net_section_keys, NULL, err) ||
-        !cfg_parse(s, a, section, net_section_keys, err))
+        !cfg_parse(s, a, section, net_section_keys, err) || !settle_input(s, section, err))
         return false;
     if (s->policy == POLICY_STEPS && (s->steps.count == 0 || s->scales.count < s->steps.count))
         return cfg_fail(err, section, s->steps.count ? "steps" : "policy",
@@ -150,7 +173,6 @@ bool net_section_parse(net_settings *s, arena *a, const cfg_section *section, er
                         s->steps.count, s->scales.count);
     if (s->adam && s->adamw)
         return cfg_fail(err, section, "adamw", "has two optimisers\n  fix: delete adam or adamw");
-    s->channels *= s->depth;
     if (!s->sgdr_cycle) s->sgdr_cycle = MAX(s->max_batches, 1);
     if (!s->min_crop) s->min_crop = s->width;
     if (!s->max_crop) s->max_crop = 2 * s->width;

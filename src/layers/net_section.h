@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     int width, height, depth;
     int channels; /* of all slices together */
+    int inputs;   /* as written */
     int batch;    /* a multiple of subdivisions */
     int subdivisions;
     const char *data;
@@ -41,7 +42,7 @@ typedef struct {
     float ema_alpha, angle, aspect, label_smooth_eps;
     int min_crop, max_crop, blur, gaussian_noise;
     int mixup; /* 0 or 1, and 0 with cutmix or mosaic */
-    bool cutmix;
+    bool cutmix, dynamic_minibatch, try_fix_nan;
 } net_settings;
 
 extern const cfg_key net_section_keys[];

@@ -6,6 +6,7 @@ typedef struct {
     bool softmax, bias_match, rescore, focal_loss;
     int classfix;
     float thresh, coord_scale, object_scale, noobject_scale, class_scale;
+    const char *tree;
 } region_keys;
 
 #define WEIGHT(field, what)                                                                        \
@@ -26,8 +27,8 @@ static const cfg_key keys[] = {
     WEIGHT(object_scale, "objectness on a truth"),
     WEIGHT(noobject_scale, "objectness elsewhere"),
     WEIGHT(class_scale, "classes"),
+    HEAD_TREE_KEY(region_keys),
     CFG_REFUSED("coords", 4),
-    CFG_REFUSED("tree", NAN),
     CFG_IGNORED("absolute"),
     CFG_IGNORED("log"),
     CFG_IGNORED("sqrt"),
@@ -50,8 +51,10 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
         .rescore = k->rescore,
         .focal_loss = k->focal_loss,
     };
-    yolo_settings settings = {HEAD_REGION, .softmax = k->softmax, .region = training};
-    return head_build(out, g, at, &k->head, settings, NULL);
+    const tree_node *tree = k->tree ? head_read_tree(g, at, k->tree, k->head.classes) : NULL;
+    yolo_settings settings = {HEAD_REGION, .softmax = k->softmax && !tree, .tree = tree != NULL,
+                              .region = training};
+    return (tree || !k->tree) && head_build(out, g, at, &k->head, settings, tree);
 }
 
 const layer_type region_layer = {

@@ -36,15 +36,18 @@ static int64_t deep_index(const void *context, int64_t wide)
     return (channel * b->h + y / b->s) * b->w + x / b->s;
 }
 
+/* Darknet indexes [reorg] by its input's shape and [reorg3d] by its output's, in both directions.
+ */
 static bool build(tensor *out, graph *g, const layer_site *at, const reorg_keys *k, bool of_input)
 {
     tensor in = at->previous;
     int s = k->stride, area = s * s;
-    if ((k->reverse || of_input) && in.c % area != 0)
+    int multiple = k->reverse && !of_input ? area * area : k->reverse || of_input ? area : 1;
+    if (in.c % multiple != 0)
         return cfg_fail(g->err, at->cfg, "stride",
                         "stride=%d needs a multiple of %d channels, not %d\n"
                         "  fix: change the filters of the layer before it",
-                        s, area, in.c);
+                        s, multiple, in.c);
     if (!k->reverse && (in.h % s != 0 || in.w % s != 0))
         return cfg_fail(g->err, at->cfg, "stride",
                         "stride=%d does not divide a map of %dx%d\n"
@@ -52,7 +55,7 @@ static bool build(tensor *out, graph *g, const layer_site *at, const reorg_keys 
                         s, in.w, in.h);
     int h = k->reverse ? in.h * s : in.h / s, w = k->reverse ? in.w * s : in.w / s;
     int c = k->reverse ? in.c / area : (int)MIN((int64_t)in.c * area, INT_MAX);
-    blocks deep = of_input || k->reverse ? (blocks){in.c, in.h, in.w, s} : (blocks){c, h, w, s};
+    blocks deep = of_input ? (blocks){in.c, in.h, in.w, s} : (blocks){c, h, w, s};
     *out = graph_gather(g, in, h, w, c, k->reverse ? deep_index : wide_index, &deep);
     return true;
 }
@@ -64,11 +67,7 @@ static bool build_yolov2(tensor *out, graph *g, const layer_site *at, const void
 
 static bool build_3d(tensor *out, graph *g, const layer_site *at, const void *parsed)
 {
-    const reorg_keys *k = parsed;
-    if (k->reverse)
-        return cfg_fail(g->err, at->cfg, "reverse",
-                        "reverse=1 is not supported\n  fix: use [reorg] with reverse=1");
-    return build(out, g, at, k, false);
+    return build(out, g, at, parsed, false);
 }
 
 const layer_type reorg_layer = {

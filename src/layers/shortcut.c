@@ -6,7 +6,7 @@ typedef struct {
     int activation;
     enum { WEIGHTS_NONE, PER_FEATURE, PER_LAYER, PER_CHANNEL } weights_type;
     int weights_normalization;
-    float beta;
+    float alpha, beta;
 } shortcut_keys;
 
 static const char *const type_names[] = {"none", "per_feature", "per_layer", "per_channel", NULL};
@@ -20,9 +20,11 @@ static const cfg_key keys[] = {
                .help = "a trained weight for each input, or for each of its channels"),
     CFG_CHOICE(shortcut_keys, weights_normalization, .choices = normalization_names,
                .help = "how the weights are made to sum to 1"),
+    CFG_FLOAT(shortcut_keys, alpha, .fallback = 1,
+              .help =
+                  "what the previous layer is multiplied by, where the first of `from` meets it"),
     CFG_FLOAT(shortcut_keys, beta, .fallback = 1,
               .help = "what the earlier layers are multiplied by"),
-    CFG_REFUSED("alpha", 1),
     {0},
 };
 
@@ -58,6 +60,26 @@ static bool find_source(tensor *source, graph *g, const layer_site *at, const ch
     return true;
 }
 
+static int64_t own_cell_if_met(const void *context, int64_t index)
+{
+    return matching_cell(context, index) < 0 ? -1 : index;
+}
+
+static bool scale_previous(tensor *out, graph *g, const layer_site *at, const shortcut_keys *k)
+{
+    tensor source, base = *out = at->previous;
+    if (k->alpha == 1) return true;
+    if (!layer_find_output(&source, at, "from", k->from.items[0], g->err)) return false;
+    if (source.w >= base.w && source.c >= base.c) {
+        *out = graph_affine(g, base, k->alpha, 0);
+        return true;
+    }
+    tensor met =
+        graph_gather(g, base, base.h, base.w, base.c, own_cell_if_met, &(resampling){source, base});
+    *out = graph_sum(g, base, graph_affine(g, met, k->alpha - 1, 0));
+    return true;
+}
+
 static tensor weigh(graph *g, tensor in, tensor weights, share_settings share)
 {
     tensor factor = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, 1, 1, 1, weights.c);
@@ -69,7 +91,8 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
 {
     const shortcut_keys *k = parsed;
     share_kind kind = normalizations[k->weights_normalization];
-    tensor sum = at->previous, weights = {0};
+    tensor sum, weights = {0};
+    if (!scale_previous(&sum, g, at, k)) return false;
     if (k->weights_type != WEIGHTS_NONE) {
         tensor rows = {.n = 1,
                        .h = 1,

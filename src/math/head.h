@@ -37,9 +37,11 @@ typedef struct {
     int classes;
     int anchors, listed_anchors; /* of this head, and of the network */
     float scale_x_y;
-    float corner;    /* x and y give the point that is this share of the size past the centre */
-    bool new_coords; /* the inputs have been through the logistic already */
-    bool softmax;    /* over a region's classes */
+    float corner;     /* x and y give the point that is this share of the size past the centre */
+    bool new_coords;  /* the inputs have been through the logistic already */
+    bool plain_sizes; /* with new_coords, w and h are not square roots */
+    bool softmax;     /* over all classes */
+    bool tree;        /* a region's classes form a hierarchy */
     suppression_rule suppression;
     union {
         yolo_training train;

@@ -22,10 +22,24 @@ MATH_FN float region_objectness_delta(float objectness, float target, float scal
     return scale * (target - objectness) * objectness * (1.0f - objectness);
 }
 
-MATH_FN void region_train_classes(const yolo_settings *s, float *d, const float *outputs,
+/* Only the families on the path to the class learn. */
+MATH_FN void region_train_tree(const tree_node *nodes, float *d, const float *p, int class_id,
+                               float scale)
+{
+    for (int node = class_id; node >= 0; node = nodes[node].parent)
+        for (int c = nodes[node].first_sibling, end = c + nodes[node].siblings; c < end; c++)
+            if (team_owns(c)) d[c] = scale * ((float)(c == node) - p[c]);
+}
+
+MATH_FN void region_train_classes(const yolo_head *head, float *d, const float *outputs,
                                   int class_id, float scale)
 {
+    const yolo_settings *s = &head->is;
     const float *p = outputs + 5;
+    if (s->tree) {
+        region_train_tree(head->tree, d + 5, p, class_id, scale);
+        return;
+    }
     if (s->region.focal_loss) scale *= yolo_focal_factor(p[class_id]);
     TEAM_FOR (c, s->classes) d[5 + c] = scale * ((float)(c == class_id) - p[c]);
 }
@@ -40,7 +54,7 @@ MATH_FN void region_start_slot(const yolo_head *head, const yolo_cell *cell, int
     yolo_match match = cell->matches[anchor];
     bool on_truth = match.iou > t->thresh;
     if (on_truth && t->classfix > 0)
-        region_train_classes(&head->is, d, outputs, cell->truths[match.truth].class_id,
+        region_train_classes(head, d, outputs, cell->truths[match.truth].class_id,
                              t->class_scale * (t->classfix == 2 ? objectness : 1.0f));
     if (!team_owns(anchor)) return;
     float target = t->classfix < 0 ? match.iou : on_truth ? objectness : 0.0f;
@@ -77,7 +91,7 @@ MATH_FN void region_assign_truth(const yolo_head *head, const yolo_cell *cell,
     ptrdiff_t first = (ptrdiff_t)anchor * yolo_entries(&head->is);
     const float *outputs = cell->outputs + first;
     float *d = cell->deltas + first;
-    region_train_classes(&head->is, d, outputs, truth->class_id, t->class_scale);
+    region_train_classes(head, d, outputs, truth->class_id, t->class_scale);
     if (!team_owns(anchor)) return;
     float iou = box_iou(region_slot_box(head, cell, anchor), truth->bounds);
     region_train_box(d, outputs, yolo_targets(head, cell->index, anchor, truth->bounds),

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "math/head.h"
-#include "math/team.h"
+#include "math/tree.h"
 
 typedef struct {
     yolo_settings is;
     int columns, rows;
     const yolo_anchor *anchors, *listed_anchors;
     const float *class_weights; /* NULL without `counters_per_class` */
+    const tree_node *tree;      /* with is.tree */
 } yolo_head;
 
 /* From one of a slot's x, y, w and h to the next. */
@@ -63,8 +64,9 @@ MATH_FN void team_softmax(float *values, int count)
 }
 
 /* A team turns a slot's inputs into its outputs, in place. */
-MATH_FN void yolo_activate_slot(const yolo_settings *s, float *slot)
+MATH_FN void yolo_activate_slot(const yolo_head *head, float *slot)
 {
+    const yolo_settings *s = &head->is;
     int objectness = yolo_objectness_entry(s);
     float *classes = slot + objectness + 1;
     if (team_member() == 0) {
@@ -78,13 +80,16 @@ MATH_FN void yolo_activate_slot(const yolo_settings *s, float *slot)
     if (s->softmax) team_softmax(classes, s->classes);
     if (s->kind != HEAD_REGION) {
         TEAM_FOR (c, s->classes) classes[c] = yolo_probability(s, classes[c]);
+    } else if (s->tree) {
+        tree_share_out(head->tree, classes, s->classes);
     }
     team_sync();
 }
 
-MATH_FN void yolo_activate_cell(const yolo_settings *s, float *cell)
+MATH_FN void yolo_activate_cell(const yolo_head *head, float *cell)
 {
-    for (int a = 0; a < s->anchors; a++, cell += yolo_entries(s)) yolo_activate_slot(s, cell);
+    for (int a = 0; a < head->is.anchors; a++, cell += yolo_entries(&head->is))
+        yolo_activate_slot(head, cell);
 }
 
 /* Sizes stop far beyond any image, so that areas stay finite. */
@@ -92,7 +97,8 @@ MATH_FN void yolo_activate_cell(const yolo_settings *s, float *cell)
 
 MATH_FN float yolo_decode_size(const yolo_settings *s, float output, float anchor)
 {
-    return clamp(anchor * (s->new_coords ? 4 * output * output : fast_exp(output)), 0.0f, YOLO_LARGEST_SIZE);
+    float size = !s->new_coords ? fast_exp(output) : 4 * output * (s->plain_sizes ? 1.0f : output);
+    return clamp(anchor * size, 0.0f, YOLO_LARGEST_SIZE);
 }
 
 MATH_FN box yolo_decode_box(const yolo_head *head, int cell, int anchor, box outputs)
@@ -118,4 +124,27 @@ MATH_FN float yolo_confidence(const yolo_settings *s, const float *outputs)
     float objectness = outputs[yolo_objectness_entry(s)];
     if (s->kind != HEAD_GAUSSIAN) return objectness;
     return objectness * (1.0f - (outputs[1] + outputs[3] + outputs[5] + outputs[7]) / 4);
+}
+
+/* A team gives each class its score, or 0 unless that exceeds the threshold, and says whether any
+ * does. In a tree only the best guess scores, by its probability alone. On the host, `scores` may
+ * be the classes of `outputs`. */
+MATH_FN bool yolo_score_classes(float *scores, const yolo_head *head, const float *outputs,
+                                float threshold)
+{
+    const yolo_settings *s = &head->is;
+    const float *classes = outputs + yolo_objectness_entry(s) + 1;
+    float confidence = yolo_confidence(s, outputs);
+    int guess = -1;
+    if (s->tree && confidence > threshold) {
+        guess = tree_best_guess(head->tree, classes, s->classes);
+        confidence = tree_probability(head->tree, classes, guess, 0.0f);
+    }
+    bool found = false;
+    TEAM_FOR (c, s->classes) {
+        float score = confidence * (s->tree ? (float)(c == guess) : classes[c]);
+        scores[c] = score > threshold ? score : 0.0f;
+        found |= score > threshold;
+    }
+    return team_any(found);
 }

@@ -1,4 +1,5 @@
-/* OP_DROPBLOCK. An item is an image, as what survives of it sets its scale. */
+/* OP_DROPBLOCK. What survives of an image sets its scale, which each item works out anew, so an
+ * image has only a few items. */
 #pragma once
 
 #include "portable/item.h"
@@ -13,9 +14,11 @@ typedef struct {
     int top, left; /* negative if the channel is left whole */
 } dropped_block;
 
+enum { DROPBLOCK_PARTS = 8 };
+
 MATH_FN work_shape work_by_maps(const op *o)
 {
-    work_shape shape = {(size_t)o->in.n, 1, image_area(&o->in)};
+    work_shape shape = {(size_t)o->in.n, DROPBLOCK_PARTS, image_area(&o->in)};
     return shape;
 }
 
@@ -53,11 +56,11 @@ MATH_FN void dropblock_item(const op *o, work_item item)
                  ((float)area * (float)o->in.c);
     float scale = lost < 1.0f ? 1.0f / (1.0f - lost) : 0.0f;
 
-    for (int pack = 0; pack * PACK < o->in.c; pack++) {
+    for (int pack = item.across; pack * PACK < o->in.c; pack += DROPBLOCK_PARTS) {
         dropped_block of_lane[PACK];
         for (int i = 0; i < PACK; i++) of_lane[i] = block_of(o, plan, pack * PACK + i);
         for (int cell = item.member; cell < area; cell += item.team) {
-            work_item part = {item.row * area + cell, pack, 0, 1};
+            work_item part = work_alone(item.row * area + cell, pack);
             float_pack values = float_pack_load(&o->in, part.row, pack * PACK);
             for (int i = 0; i < PACK; i++) {
                 int down = cell / o->in.w - of_lane[i].top,

@@ -33,6 +33,13 @@ MATH_FN work_shape work_by_vectors(const op *o)
     return shape;
 }
 
+/* For a part of an item that a member does by itself. */
+MATH_FN work_item work_alone(size_t row, int across)
+{
+    work_item item = {row, across, 0, 1};
+    return item;
+}
+
 /* out = values + [addend], for the pack of a work_by_packs item. */
 MATH_FN void work_finish_pack(const op *o, work_item item, float_pack values)
 {

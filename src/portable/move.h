@@ -86,20 +86,3 @@ MATH_FN void convert_item(const op *o, work_item item)
         values = float_pack_times(values, float_pack_load(&o->stats, STAT_SCALE, channel));
     float_pack_store(&o->out, item.row, channel, values);
 }
-
-MATH_FN work_shape work_by_norm_lanes(const op *o)
-{
-    work_shape shape = {1, tensor_lanes(o->stats), 1};
-    return shape;
-}
-
-MATH_FN void rolling_stats_item(const op *o, work_item item)
-{
-    float *stats = (float *)o->stats.data + item.across;
-    const float *rows = (const float *)o->norm.data + item.across;
-    size_t pitch = (size_t)o->stats.stride;
-    if (item.across < o->stats.c)
-        norm_set_stats(stats, rows, pitch, rows[NORM_MEAN * pitch], rows[NORM_VARIANCE * pitch]);
-    else
-        for (int row = 0; row < STAT_ROWS; row++) stats[row * pitch] = 0.0f;
-}

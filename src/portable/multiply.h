@@ -70,8 +70,9 @@ MATH_FN void multiply_grad_item(const op *o, work_item item)
             size_t pixel = first + (size_t)at * span.pixel_step;
             for (int p = item.across; p < item.across + span.packs; p++) {
                 float_pack in = float_pack_load(&o->in, pixel, p * PACK);
-                float_pack grad = float_pack_load(&o->grad, pixel, p * PACK);
-                sum = float_pack_plus(sum, float_pack_times(in, grad));
+                if (tensor_exists(o->grad))
+                    in = float_pack_times(in, float_pack_load(&o->grad, pixel, p * PACK));
+                sum = float_pack_plus(sum, in);
             }
         }
         total = float_pack_plus(total, sum);

@@ -15,6 +15,7 @@
 #include "portable/resize.h"
 #include "portable/rolling.h"
 #include "portable/softmax.h"
+#include "portable/stats.h"
 #include "portable/tree.h"
 #include "portable/volume.h"
 
@@ -46,7 +47,7 @@
     ROW(OP_SHARE_GRAD, work_by_lanes, share_grad_item)                                             \
     ROW(OP_SOFTMAX, work_by_runs, softmax_item)                                                    \
     ROW(OP_SOFTMAX_GRAD, work_by_runs, softmax_grad_item)                                          \
-    ROW(OP_SOFTMAX_LOSS, work_by_images, softmax_loss_item)                                        \
+    ROW(OP_SOFTMAX_LOSS, work_by_vectors, softmax_loss_item)                                       \
     ROW(OP_FLOW_LOSS, work_by_bands, flow_loss_item)                                               \
     ROW(OP_FLOW_ERROR, work_by_bands, flow_error_item)                                             \
     ROW(OP_SAMPLE_PAIR, work_by_packs, sample_pair_item)                                           \
@@ -56,4 +57,5 @@
     ROW(OP_FROM_PLANAR, work_by_packs, from_planar_item)                                           \
     ROW(OP_TO_PLANAR, work_by_input_packs, to_planar_item)                                         \
     ROW(OP_CONVERT, work_by_packs, convert_item)                                                   \
+    ROW(OP_CROSS_STATS, work_by_norm_lanes, cross_stats_item)                                      \
     ROW(OP_ROLLING_STATS, work_by_norm_lanes, rolling_stats_item)

@@ -140,13 +140,6 @@ MATH_FN void softmax_grad_item(const op *o, work_item item)
     softmax_finish_run(o, item, item.across);
 }
 
-MATH_FN work_shape work_by_images(const op *o)
-{
-    work_shape shape = work_by_runs(o);
-    shape.across = 1;
-    return shape;
-}
-
 /* Stores the gradient of one class of a run, and returns its loss. */
 MATH_FN float softmax_train_class(const op *o, const weighted_run *run, int i, float truth)
 {

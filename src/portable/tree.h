@@ -10,7 +10,7 @@ MATH_FN tree_node tree_node_of(const op *o, int class_id)
 
 MATH_FN void tree_item(const op *o, work_item item)
 {
-    work_item alone = {item.row, 0, 0, 1};
+    work_item alone = work_alone(item.row, 0);
     for (int c = item.member; c < tensor_lanes(o->out); c += item.team) {
         if (c >= o->out.c) element_store(&o->out, item.row, c, 0.0f);
         if (c >= o->out.c || tree_node_of(o, c).first_sibling != c) continue;

@@ -160,15 +160,13 @@ static candidate decode(float *outputs, const yolo_head *head, int cell, int anc
                         decode_request request)
 {
     const yolo_settings *s = &head->is;
-    float confidence = yolo_confidence(s, outputs),
-          *scores = outputs + yolo_objectness_entry(s) + 1;
+    float *scores = outputs + yolo_objectness_entry(s) + 1;
     box b = yolo_decode_box(head, cell, anchor, yolo_box_entries(s, outputs));
     candidate found = {s->kind, decode_measure(b, request), outputs[yolo_objectness_entry(s)],
                        .scores = scores};
     for (int i = 0; s->kind == HEAD_GAUSSIAN && i < 4; i++)
         found.uncertainties[i] = outputs[2 * i + 1];
-    for (int c = 0; c < s->classes; c++)
-        scores[c] = confidence * scores[c] > request.threshold ? confidence * scores[c] : 0;
+    yolo_score_classes(scores, head, outputs, request.threshold);
     return found;
 }
 

@@ -12,8 +12,9 @@ typedef struct {
 static bool read_set(dataset *set, detection_task *t, const data_file *data, const char *list,
                      error *err)
 {
+    const detector_traits *d = &t->task.net->detector;
     return list &&
-           dataset_read(set, &t->task.memory, list, data, t->task.net->detector.classes, err);
+           dataset_read_mapped(set, &t->task.memory, list, data, d->classes, d->class_map, err);
 }
 
 /* Whoever has to mend one set is told of the other's faults too. */

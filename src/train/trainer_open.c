@@ -4,6 +4,13 @@
 
 #include <inttypes.h>
 
+static void warn_of_idle_key(const net *n, const char *key, bool set, const char *why, error *err)
+{
+    if (set)
+        error_warn(err, "%s:%d: %s has no effect here: %s", n->path,
+                   cfg_find(&n->cfg.sections[0], key)->line, key, why);
+}
+
 bool trainer_check_settings(const net *n, error *err)
 {
     const cfg_section *section = &n->cfg.sections[0];
@@ -16,6 +23,10 @@ bool trainer_check_settings(const net *n, error *err)
                         "max_batches, the number of steps, is missing or 0\n"
                         "  fix: add max_batches=%" PRId64,
                         MAX(6000, (int64_t)2000 * n->detector.classes));
+    warn_of_idle_key(n, "dynamic_minibatch", n->settings.dynamic_minibatch,
+                     "a step has the same batch at every size", err);
+    warn_of_idle_key(n, "try_fix_nan", n->settings.try_fix_nan,
+                     "a step that is not finite is skipped, and no gradient is clamped", err);
     average_steps average = net_average_steps(n);
     if (n->settings.ema_alpha > 0 && average.adoption <= average.start)
         error_warn(
