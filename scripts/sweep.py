@@ -91,7 +91,7 @@ def copying(array: Array) -> float:
 
 @cache
 def bench(device: str, cfg: Path, *words: Word) -> float:
-    output = darknet_run("bench", cfg, *words, "--device", device, "--seconds", 0.1, "--json")
+    output = darknet_run("bench", cfg, *words, "--device", device, "--seconds", "0.1", "--json")
     figures = json.loads(output)
     return float(figures.get("latency_ms") or figures["ms"]) / 1e3
 
@@ -184,8 +184,8 @@ class Sweep:
         for name in "detector map", "detector valid":
             yield self.command("Score", what, floor, name, net.data, *net[:2])
         for size, pair in i.pairs.items():
-            words = *i.raft[:2], *pair, "--out", "a.flo"
-            yield self.command("Flow", size, partial(self.flow, size), "flow", *words)
+            floor = partial(self.flow, size)
+            yield self.command("Flow", size, floor, "flow --out a.flo", *i.raft[:2], *pair)
 
     def training(self) -> Iterator[Row]:
         net = self.inputs.detector

@@ -57,7 +57,9 @@ read -ra flags <<<"$(pkg-config --cflags --libs darknet)"
 cc -Wall -Wextra -Werror "$checkout/examples/detect.c" own.c -o shared "${flags[@]}"
 read -ra flags <<<"$(pkg-config --cflags --libs --static darknet)"
 cc "$checkout/examples/detect.c" own.c -o static "${flags[@]/#-ldarknet/-l:libdarknet.a}"
+model=("$checkout"/tests/samples/{tiny.cfg,tiny_last.weights} "${model[2]}")
 ./shared "${model[@]}" >shared.txt
+grep -q ': class [01] 0\.' shared.txt
 LD_LIBRARY_PATH='' ./static "${model[@]}" | cmp - shared.txt
 c++ -Wall -Wextra -Wpedantic -Werror -fsyntax-only -x c++ "$prefix/include/darknet.h"
 globals() { nm --defined-only --extern-only --format=just-symbols "$@" | grep -v '^darknet_' | sort -u; }

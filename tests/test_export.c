@@ -261,3 +261,12 @@ TEST(a_slip_of_the_hand_loses_nothing)
     assert_contains(r.err, "'99' is no layer");
     assert_false(file_exists(test_path("m.onnx")));
 }
+
+TEST(a_network_past_the_size_of_a_file_is_refused_before_its_weights_are_read)
+{
+    const char *cfg = test_write(
+        "n.cfg", "[net]\nwidth=100\nheight=100\nchannels=3\n[connected]\noutput=20000\n");
+    program_result r = DARKNET("export", cfg, "none.weights", "--out", test_path("m.onnx"));
+    assert_int_equal(r.status, 1);
+    assert_contains(r.err, "n.cfg: would take 2288 MiB");
+}

@@ -31,15 +31,18 @@ static void report_step(void *context, const train_status *status, const step_re
     (void)step;
     training *t = context;
     note_status(&t->now, status);
-    if (t->asked.progress && !t->stop) t->stop = !t->asked.progress(t->asked.progress_context, &t->now);
+    if (t->asked.progress && !t->stop)
+        t->stop = !t->asked.progress(t->asked.progress_context, &t->now);
 }
 
 static bool prepare(training *t, const char *cfg_path, const darknet_options *o, error *err)
 {
     const darknet_training *asked = &t->asked;
-    if (!cfg_path || asked->steps < 0 || asked->seed < 0)
-        return error_set(err, "darknet_train: the cfg is NULL, or steps or seed is negative\n"
-                              "  fix: give a cfg, and numbers from 0");
+    if (!cfg_path || asked->steps < 0 || asked->seed < 0) {
+        error_set(err, "darknet_train: the cfg is NULL, or steps or seed is negative\n"
+                       "  fix: give a cfg, and numbers from 0");
+        return false;
+    }
     cfg_source cfg = {cfg_path, .edits = asked->set};
     while (cfg.edits && cfg.edits[cfg.edit_count]) cfg.edit_count++;
     net *n = t->net = net_open_edited(cfg, err);
@@ -52,7 +55,9 @@ static bool prepare(training *t, const char *cfg_path, const darknet_options *o,
         .clear = asked->clear,
         .seed = asked->seed ? asked->seed : -1,
         .precision = o->precision,
-        .folder = asked->backup ? asked->backup : t->data.backup ? t->data.backup : "backup",
+        .folder = asked->backup    ? asked->backup
+                  : t->data.backup ? t->data.backup
+                                   : "backup",
         .name = arena_format(&t->memory, err, "%.*s", path_stem_length(file), file),
         .last_period = t->data.savelast,
         .numbered_period = t->data.saveweights,

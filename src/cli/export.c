@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/class_names.h"
 #include "cli/command.h"
+#include "export/onnx.h"
 #include "tasks/model.h"
 
 #include <math.h>
@@ -71,6 +72,7 @@ static int run(const invocation *call, error *err)
     export_request request = {0};
     size_t size = 0;
     bool ready = check_name(path, err) && (m.net = net_open_edited(call->cfg, err)) &&
+                 onnx_check_size(net_packed_floats(m.net) * sizeof(float), m.net->path, err) &&
                  read_request(&request, call, m.net, err) &&
                  model_load(&m, call->operands[1], "cpu", call->precision, err);
     const void *bytes = ready ? export_onnx(m.net, &request, call->memory, &size, err) : NULL;

@@ -265,18 +265,20 @@ static void list_needed_values(onnx *m)
     }
 }
 
+bool onnx_check_size(size_t bytes, const char *path, error *err)
+{
+    return bytes <= INT_MAX || error_set(err,
+                                         "%s: would take %zu MiB, and an ONNX file ends at 2 GiB\n"
+                                         "  fix: export a smaller network",
+                                         path, bytes >> 20);
+}
+
 void *onnx_serialize(onnx *m, const char *path, size_t *size)
 {
     if (!m->failed) list_needed_values(m);
     if (m->failed) return NULL;
     *size = onnx__model_proto__get_packed_size(&m->model);
-    if (*size > INT_MAX) {
-        error_set(m->err,
-                  "%s: would take %zu MiB, and an ONNX file ends at 2 GiB\n"
-                  "  fix: export a smaller network",
-                  path, *size >> 20);
-        return NULL;
-    }
+    if (!onnx_check_size(*size, path, m->err)) return NULL;
     uint8_t *bytes = onnx_alloc(m, *size, 1);
     if (bytes) onnx__model_proto__pack(&m->model, bytes);
     return bytes;

@@ -61,5 +61,8 @@ onnx_value onnx_affine(onnx *m, onnx_value x, float scale, float shift);
 onnx_value onnx_sum_along(onnx *m, onnx_value x, int axis, bool keeps_axis);
 onnx_value onnx_max_along(onnx *m, onnx_value x, int axis); /* keeps the axis */
 
-/* The file's bytes, without the values that lead to no output. `path` is for messages. */
+/* `path` is for messages. */
+bool onnx_check_size(size_t bytes, const char *path, error *err);
+
+/* The file's bytes, without the values that lead to no output. */
 void *onnx_serialize(onnx *m, const char *path, size_t *size);
