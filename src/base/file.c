@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -71,6 +70,33 @@ bool file_write(const char *path, const void *data, size_t size, error *err)
     return false;
 }
 
+bool file_draft_open(file_draft *draft, error *err)
+{
+    *draft = (file_draft){0};
+    draft->stream = open_memstream(&draft->text, &draft->size);
+    return draft->stream || error_set(err, "out of memory");
+}
+
+static bool close_draft(file_draft *draft, error *err)
+{
+    bool whole = !ferror(draft->stream);
+    return (fclose(draft->stream) == 0 && whole) || error_set(err, "out of memory");
+}
+
+bool file_draft_write(file_draft *draft, const char *path, error *err)
+{
+    bool written = close_draft(draft, err) && file_write(path, draft->text, draft->size, err);
+    free(draft->text);
+    return written;
+}
+
+char *file_draft_text(file_draft *draft, arena *a, error *err)
+{
+    char *text = close_draft(draft, err) ? arena_format(a, err, "%s", draft->text) : NULL;
+    free(draft->text);
+    return text;
+}
+
 bool file_rename(const char *from, const char *to, error *err)
 {
     return rename(from, to) == 0 ||
@@ -95,4 +121,17 @@ bool file_make_folder(const char *path, error *err)
 bool file_exists(const char *path)
 {
     return access(path, F_OK) == 0;
+}
+
+bool file_is_link(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+bool file_is_same(const char *path, const char *other_path)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other_path, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }

@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 
+#include <stdio.h>
+
 /* A zero byte follows the contents and is not counted in `size`. */
 char *file_read(arena *a, const char *path, size_t *size, error *err);
 
@@ -11,6 +13,17 @@ char *file_read(arena *a, const char *path, size_t *size, error *err);
 #define FILE_PARTIAL ".partial"
 bool file_write(const char *path, const void *data, size_t size, error *err);
 
+/* Text that is printed to memory. It must stay where it is until one of the last two closes it. */
+typedef struct {
+    FILE *stream;
+    char *text;
+    size_t size;
+} file_draft;
+
+bool file_draft_open(file_draft *draft, error *err);
+bool file_draft_write(file_draft *draft, const char *path, error *err);
+char *file_draft_text(file_draft *draft, arena *a, error *err);
+
 /* Replaces `to`, if it exists, in one step. */
 bool file_rename(const char *from, const char *to, error *err);
 
@@ -18,3 +31,5 @@ bool file_rename(const char *from, const char *to, error *err);
 bool file_make_folder(const char *path, error *err);
 
 bool file_exists(const char *path);
+bool file_is_link(const char *path);
+bool file_is_same(const char *path, const char *other_path);

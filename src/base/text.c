@@ -4,6 +4,8 @@
 #include "base/input_limits.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
+#include <jansson.h>
 #include <limits.h>
 #include <locale.h>
 #include <math.h>
@@ -65,6 +67,41 @@ char *text_trim(char *text)
     char *end = text + strlen(text);
     while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';
     return text;
+}
+
+bool text_is_one_of(const char *word, const char *patterns)
+{
+    for (const char *at = patterns; *at; at += strspn(at, " ")) {
+        char pattern[64];
+        int length = (int)strcspn(at, " ");
+        snprintf(pattern, sizeof pattern, "%.*s", length, at);
+        if (fnmatch(pattern, word, 0) == 0) return true;
+        at += length;
+    }
+    return false;
+}
+
+size_t text_character_length(const char *text)
+{
+    for (size_t length = 1; length <= 4 && text[length - 1]; length++) {
+        json_t *character = json_stringn(text, length);
+        if (!character) continue;
+        json_decref(character);
+        return length;
+    }
+    return 0;
+}
+
+char *text_mend_utf8(arena *a, const char *text, error *err)
+{
+    static const char replacement[] = "\xEF\xBF\xBD";
+    char *mended = ARENA_NEW(a, char, 3 * strlen(text) + 1, err), *end = mended;
+    while (mended && *text) {
+        size_t length = text_character_length(text);
+        end = length ? mempcpy(end, text, length) : mempcpy(end, replacement, 3);
+        text += MAX(length, 1);
+    }
+    return mended;
 }
 
 bool text_to_number(const char *text, double *number)

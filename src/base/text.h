@@ -17,6 +17,15 @@ char *text_next_line(text_reader *reader);
 
 char *text_trim(char *text);
 
+/* `patterns` has spaces between them, and they may hold a *. */
+bool text_is_one_of(const char *word, const char *patterns);
+
+/* In bytes, of the character that the text starts with; or 0 if that is not UTF-8. */
+size_t text_character_length(const char *text);
+
+/* A copy, with U+FFFD for each byte that is not UTF-8. */
+char *text_mend_utf8(arena *a, const char *text, error *err);
+
 /* The whole text must be one finite number. */
 bool text_to_number(const char *text, double *number);
 

@@ -1,8 +1,8 @@
 /* darknet bench mish: the speed and the errors of each way to compute Mish's gradient. */
+#include "base/chart.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "cli/bench_layers.h"
-#include "cli/chart.h"
 #include "cli/command.h"
 #include "cli/mish_forms.h"
 #include "net/devices.h"
@@ -168,13 +168,23 @@ static void print_table(const bench *b, int mebi)
 
 static bool draw_errors(const bench *b, const char *path, error *err)
 {
+    chart_point points[2][RIVALS][BINS];
+    chart_line lines[2][RIVALS];
+    for (int form = 0; form < RIVALS; form++)
+        for (int panel = 0; panel < 2; panel++) {
+            const double *errors = panel ? b->relative[form] : b->absolute[form];
+            for (int i = 0; i < BINS; i++)
+                points[panel][form][i] =
+                    (chart_point){LOWEST + (HIGHEST - LOWEST) * (i + 0.5) / BINS, errors[i]};
+            lines[panel][form] = (chart_line){names[MISH_YARDSTICKS + form], points[panel][form],
+                                              BINS, .colour = RIVALS - 1 - form};
+        }
+    const chart_range inputs = {LOWEST, HIGHEST};
     const chart_panel panels[] = {
-        {"Absolute error of Mish's gradient", LOWEST, HIGHEST, -12, -5, b->absolute[0]},
-        {"Relative error", LOWEST, HIGHEST, -9, 1, b->relative[0]},
+        {"Absolute error of Mish's gradient", "x", lines[0], RIVALS, inputs, {1e-12, 1e-5}, true},
+        {"Relative error", "x", lines[1], RIVALS, inputs, {1e-9, 10}, true},
     };
-    if (!chart_write(&(chart){panels, names + MISH_YARDSTICKS, COUNT_OF(panels), RIVALS, BINS},
-                     path, err))
-        return false;
+    if (!chart_write(path, panels, COUNT_OF(panels), err)) return false;
     fputs("The errors are drawn in ", stdout);
     cli_print_text(stdout, path);
     putchar('\n');

@@ -1,8 +1,22 @@
 /* darknet summary, and Darknet's own count of operations, darknet ops. */
 #include "net/summary.h"
+#include "base/file.h"
 #include "cli/command.h"
+#include "cli/operands.h"
+#include "net/cfg_text.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *cfg_out;
+} summary_options;
+
+static const flag flags[] = {
+    FLAG_TEXT("--cfg-out", "FILE", summary_options, cfg_out,
+              .help = "write the network there as a plain cfg, with --set applied"),
+    {0},
+};
 
 #define MIB(floats) ((double)(floats) * sizeof(float) / (1 << 20))
 
@@ -66,25 +80,40 @@ static void print_operations(const net *n, const net_summary *summary)
            total / 1e9);
 }
 
-static int describe(const invocation *call, void (*print)(const net *, const net_summary *),
-                    error *err)
+static bool write_cfg(const net *n, const char *path, arena *a, error *err)
+{
+    const char *role = operand_apparent_role(path);
+    if (file_is_same(path, n->path) || (role && strcmp(role, "CFG") != 0))
+        return error_set(err, "--cfg-out %s: is %s\n  fix: name a new .cfg file", path,
+                         file_is_same(path, n->path) ? "the cfg that is read"
+                                                     : "no name for a cfg");
+    const char *text = net_cfg_text(a, n, err);
+    if (!text || !file_write(path, text, strlen(text), err)) return false;
+    net_warn_of_extensions(n, path, err);
+    return true;
+}
+
+static int describe(const invocation *call, const char *cfg_out,
+                    void (*print)(const net *, const net_summary *), error *err)
 {
     net *n = net_open_edited(call->cfg, err);
     net_summary summary;
     bool known = n && net_summarise(&summary, call->memory, n, err);
     if (known) print(n, &summary);
+    if (known && cfg_out) known = write_cfg(n, cfg_out, call->memory, err);
     net_close(n);
     return known ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run_summary(const invocation *call, error *err)
 {
-    return describe(call, print_summary, err);
+    const summary_options *options = call->options;
+    return describe(call, options->cfg_out, print_summary, err);
 }
 
 static int run_ops(const invocation *call, error *err)
 {
-    return describe(call, print_operations, err);
+    return describe(call, NULL, print_operations, err);
 }
 
 const command summary_command = {
@@ -92,7 +121,8 @@ const command summary_command = {
     .operands = "CFG",
     .summary = "List a network's layers, with their shapes, weights, FLOPs and memory.",
     .example = "cfg/net.cfg",
-    .flags = no_flags,
+    .flags = flags,
+    .options_size = sizeof(summary_options),
     .run = run_summary,
 };
 

@@ -106,6 +106,8 @@ static void print_opening(const training *t)
     if (t->net->ranks) printf("%d x ", t->net->ranks->count);
     printf("%s in %s", t->device->name, dtype_name(s->type));
     if (s->first_step) printf(", after step %" PRId64, s->first_step);
+    fputs("\nThe loss and the scores are drawn in ", stdout);
+    cli_print_text(stdout, s->files.chart);
     putchar('\n');
     fflush(stdout);
 }
@@ -131,18 +133,18 @@ static void print_next_command(const training *t, const train_options *options)
                                           [TASK_CLASSIFY] = {"classify", "classify"},
                                           [TASK_FLOW] = {"see the flow", "flow"}};
     task_kind task = net_task(t->net);
+    const run_folder *files = &trainer_status(t->trainer)->files;
     const dataset_item *example = &t->task->validation.items[0];
     printf("To %s:\n ", next[task][0]);
     training_print_word(program_invocation_name);
     training_print_word(next[task][1]);
-    training_print_word(t->net->path);
-    training_print_word(trainer_status(t->trainer)->files.best);
+    training_print_word(t->net->change_count ? files->cfg : t->net->path);
+    training_print_word(files->best);
     training_print_word(example->path);
     if (task == TASK_FLOW)
         training_print_word(example->second_path);
     else
         print_data_flag(options);
-    training_print_edits(t);
     putchar('\n');
 }
 
@@ -157,6 +159,11 @@ static void print_closing(const training *t, const train_options *options)
     printf(" %s %s:\n", t->data.valid ? "validation" : "training", t->task->noun);
     print_result(s->files.final, &s->score);
     print_result(s->files.best, &s->best);
+    if (t->net->change_count) {
+        fputs("The cfg of these weights, with --set applied, is ", stdout);
+        cli_print_text(stdout, s->files.cfg);
+        puts(". Copy it with them.");
+    }
     print_next_command(t, options);
 }
 

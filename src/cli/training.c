@@ -1,5 +1,7 @@
 #include "cli/training.h"
 
+#include "train/run_record.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -16,6 +18,25 @@ bool training_join(training *t, const char *gpus, error *err)
     return joined;
 }
 
+static bool set_number(net *n, const char *key, int number, error *err)
+{
+    const char *text = arena_format(&n->memory, err, "%d", number);
+    return text && cfg_set(&n->cfg.sections[0], &n->memory, key, text, NULL, err);
+}
+
+/* The sections take the options too, for the cfg that the run records. */
+static bool apply_options(training *t, error *err)
+{
+    net *n = t->net;
+    net_settings *s = &n->settings;
+    if (!cfg_set(&n->cfg.sections[0], &n->memory, "data", t->data.section.path, NULL, err))
+        return false;
+    if (!t->options->steps) return true;
+    s->max_batches = t->options->steps;
+    return set_number(n, "max_batches", s->max_batches, err) &&
+           (s->policy != POLICY_SGDR || set_number(n, "sgdr_cycle", s->sgdr_cycle, err));
+}
+
 bool training_read(training *t, const char *data_path, const score_rule *rule, error *err)
 {
     arena *a = t->call->memory;
@@ -23,7 +44,7 @@ bool training_read(training *t, const char *data_path, const score_rule *rule, e
     t->net = net_open_edited(t->call->cfg, err);
     if (!t->net || !data_file_choose(&t->data, a, data_path, t->net->settings.data, cfg_path, err))
         return false;
-    if (t->options->steps) t->net->settings.max_batches = t->options->steps;
+    if (!apply_options(t, err)) return false;
     t->task = train_task_open(t->net, &t->data, rule, err);
     if (!t->task || !rule || net_task(t->net) != TASK_DETECT) return t->task != NULL;
     t->names = data_file_names(&t->data, a, t->net->detector.classes, cfg_path, err);
@@ -45,7 +66,13 @@ static int run_until_signalled(training *t, train_observer observer, error *err)
     signal(SIGXFSZ, SIG_IGN); /* so that a file too large to save is reported */
 
     observer.stop = &stop_signal;
-    if (!trainer_run(t->trainer, &observer, err)) return EXIT_FAILURE;
+    const invocation *call = t->call;
+    run_command started_by = {program_invocation_name, call->words.items, call->words.count,
+                              call->cfg};
+    bool ran = ranks_leads(t->launch.ranks)
+                   ? trainer_run_recorded(t->trainer, t->net, &started_by, &observer, err)
+                   : trainer_run(t->trainer, &observer, err);
+    if (!ran) return EXIT_FAILURE;
     *err->message = '\0';
     t->unfinished = NULL;
     if (trainer_status(t->trainer)->step == t->net->settings.max_batches) return EXIT_SUCCESS;
@@ -108,12 +135,6 @@ static void print_text_flag(const char *name, const char *value)
     training_print_word(value);
 }
 
-void training_print_edits(const training *t)
-{
-    for (int i = 0; i < t->call->cfg.edit_count; i++)
-        print_text_flag("--set", t->call->cfg.edits[i]);
-}
-
 void training_start_resume_line(const training *t, const char *command_name)
 {
     printf("Stopped after step %" PRId64 ", and saved. To go on:\n ",
@@ -126,7 +147,8 @@ void training_end_resume_line(const training *t)
 {
     if (t->options->seed >= 0) printf(" --seed %d", t->options->seed);
     if (t->options->steps) printf(" --steps %d", t->options->steps);
-    training_print_edits(t);
+    for (int i = 0; i < t->call->cfg.edit_count; i++)
+        print_text_flag("--set", t->call->cfg.edits[i]);
     print_text_flag("--backup", t->options->backup);
     print_text_flag("--device", t->call->device);
     print_text_flag("--gpus", t->launch.gpus);

@@ -60,9 +60,6 @@ void training_close(training *t);
 /* Prints a space, and a word that a shell reads back unchanged. */
 void training_print_word(const char *word);
 
-/* Prints the call's --set options. */
-void training_print_edits(const training *t);
-
 /* After an early end: starts the command that resumes, and ends it with the shared flags. The
  * command's own operands and flags go between the two. */
 void training_start_resume_line(const training *t, const char *command_name);

@@ -1,5 +1,6 @@
 /* A network's parameters: drawn at random, or moved between files and the device. */
 #include "net/stored.h"
+#include "net/trained_with.h"
 
 #include "base/file.h"
 #include "base/random.h"
@@ -192,6 +193,9 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
 {
     size_t bytes = n->params.floats * sizeof(float);
     n->device = d;
+    if (weights_path && rule != WEIGHTS_MAY_BE_RETARGETED &&
+        !net_check_trained_with(n, weights_path, false, err))
+        return false;
     if (!n->homes[HOME_VALUES]) n->homes[HOME_VALUES] = d->alloc(d, MAX(bytes, 1), err);
     arena scratch = {0};
     float *values = n->homes[HOME_VALUES] ? arena_alloc(&scratch, bytes, 1, err) : NULL;

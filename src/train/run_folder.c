@@ -1,6 +1,8 @@
 #include "train/run_folder.h"
 
 #include "base/file.h"
+#include "base/text.h"
+#include "net/trained_with.h"
 #include "train/checkpoint.h"
 
 #include <dirent.h>
@@ -13,6 +15,9 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define RUN_METRICS "metrics.csv"
+#define RUN_CHART "chart.svg"
 
 static bool fail_on_folder(const char *folder, error *err)
 {
@@ -73,25 +78,37 @@ static bool remove_leftovers(const run_folder *run, error *err)
     return checkpoint_settle(run->last, err);
 }
 
-bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *name, error *err)
+static const char *name_file(const run_folder *run, const char *ending, error *err)
+{
+    return arena_format(run->memory, err, "%s/%s_%s", run->folder, run->name, ending);
+}
+
+bool run_folder_name(run_folder *run, arena *a, const char *folder, const char *name, error *err)
 {
     int length = (int)strlen(folder);
     while (length > 1 && folder[length - 1] == '/') length--;
-    folder = length ? arena_format(a, err, "%.*s", length, folder) : ".";
-    const char *inside = folder ? arena_format(a, err, "%s/.", folder) : NULL;
-    if (!inside || !file_make_folder(folder, err)) return false;
-    if (access(inside, R_OK | W_OK) != 0) return fail_on_folder(folder, err);
-    *run = (run_folder){
-        .memory = a,
-        .folder = folder,
-        .name = name,
-        .last = arena_format(a, err, "%s/%s_last.weights", folder, name),
-        .best = arena_format(a, err, "%s/%s_best.weights", folder, name),
-        .final = arena_format(a, err, "%s/%s_final.weights", folder, name),
-        .average = arena_format(a, err, "%s/%s_ema.weights", folder, name),
-    };
-    return run->last && run->best && run->final && run->average && take_lock(run, err) &&
-           remove_leftovers(run, err);
+    *run = (run_folder){.memory = a, .name = name};
+    return (run->folder = length ? arena_format(a, err, "%.*s", length, folder) : ".") &&
+           (run->last = name_file(run, "last.weights", err)) &&
+           (run->best = name_file(run, "best.weights", err)) &&
+           (run->final = name_file(run, "final.weights", err)) &&
+           (run->average = name_file(run, "ema.weights", err)) &&
+           (run->cfg = name_file(run, RUN_CFG, err)) &&
+           (run->description = name_file(run, RUN_DESCRIPTION, err)) &&
+           (run->metrics = name_file(run, RUN_METRICS, err)) &&
+           (run->chart = name_file(run, RUN_CHART, err));
+}
+
+bool run_folder_open(run_folder *run, arena *a, const char *folder, const char *name, error *err)
+{
+    if (!run_folder_name(run, a, folder, name, err)) return false;
+    const char *inside = arena_format(a, err, "%s/.", run->folder);
+    if (!inside || !file_make_folder(run->folder, err)) return false;
+    if (access(inside, R_OK | W_OK) != 0) return fail_on_folder(run->folder, err);
+    if (!take_lock(run, err)) return false;
+    run->had_record = file_exists(run->cfg) || file_exists(run->description) ||
+                      file_exists(run->metrics) || file_exists(run->chart);
+    return remove_leftovers(run, err);
 }
 
 void run_folder_close(run_folder *run)
@@ -104,11 +121,12 @@ void run_folder_close(run_folder *run)
 
 void run_folder_resume(run_folder *run, const char *weights, int64_t step)
 {
-    struct stat given, last;
+    const char *ending = after_name(run, basename(weights));
+    const char *own = ending ? name_file(run, ending, &(error){0}) : NULL;
     run->resumed_step = step;
     run->keeps_best = file_exists(run->best);
-    run->keeps_last =
-        stat(weights, &given) == 0 && stat(run->last, &last) == 0 && is_same_file(&given, &last);
+    run->keeps_last = file_is_same(weights, run->last);
+    run->continues = run->keeps_last || (own && file_is_same(weights, own));
 }
 
 const char *run_folder_numbered(const run_folder *run, int64_t step, error *err)
@@ -121,13 +139,24 @@ static bool is_earlier_file(const run_folder *run, const char *file)
 {
     const char *rest = after_name(run, file);
     if (!rest) return false;
-    if (strcmp(rest, "last.weights") == 0 || strcmp(rest, "last" CHECKPOINT_STATE) == 0 ||
-        strcmp(rest, "ema.weights") == 0)
+    if (text_is_one_of(rest, "last.weights ema.weights last" CHECKPOINT_STATE))
         return !run->keeps_last;
+    if (text_is_one_of(rest, RUN_CFG " " RUN_DESCRIPTION " " RUN_METRICS " " RUN_CHART))
+        return run->had_record && !run->keeps_last;
     if (strcmp(rest, "best.weights") == 0) return !run->keeps_best;
     if (strcmp(rest, "final.weights") == 0) return true;
     char *end = NULL;
     return strtoll(rest, &end, 10) > run->resumed_step && strcmp(end, ".weights") == 0;
+}
+
+bool run_folder_has_earlier_files(const run_folder *run)
+{
+    DIR *folder = opendir(run->folder);
+    if (!folder) return true;
+    const struct dirent *entry = readdir(folder);
+    while (entry && !is_earlier_file(run, entry->d_name)) entry = readdir(folder);
+    closedir(folder);
+    return entry != NULL;
 }
 
 static const char *make_earlier_folder(const run_folder *run, error *err)

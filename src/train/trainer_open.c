@@ -1,6 +1,7 @@
 #include "train/trainer_state.h"
 
 #include "net/devices.h"
+#include "net/trained_with.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,7 @@ static bool load_weights(trainer *t, device *d, error *err)
     const train_request *r = &t->request;
     net *n = t->net;
     t->status.history.seed = (uint64_t)MAX(r->seed, 0);
+    if (r->weights && !r->clear && !net_check_trained_with(n, r->weights, true, err)) return false;
     weights_rule rule = r->clear ? WEIGHTS_MAY_BE_RETARGETED : WEIGHTS_MAY_BE_PARTIAL;
     const char *weights = ranks_leads(n->ranks) ? r->weights : NULL;
     if (!net_load(n, d, weights, rule, t->status.history.seed, err)) return false;
@@ -127,8 +129,7 @@ static void score_existing_best(trainer *t)
     ranks_broadcast(n->ranks, &files->keeps_best, sizeof files->keeps_best);
     if (!files->keeps_best || !t->task->validation.count) return;
     error quiet = {0};
-    files->keeps_best = load_best(t, &quiet) &&
-                        t->task->validate(t->task, &t->saved_best, &quiet);
+    files->keeps_best = load_best(t, &quiet) && t->task->validate(t->task, &t->saved_best, &quiet);
     t->saved_best.step = net_steps_done(n);
     t->status.best = t->saved_best;
 }
@@ -167,8 +168,9 @@ trainer *trainer_open(net *n, device *d, train_task *task, const train_request *
     trainer *t = trainer_check_settings(n, err) ? ARENA_NEW(&memory, trainer, 1, err) : NULL;
     if (!t) return NULL;
     *t = (trainer){.memory = memory, .net = n, .task = task, .request = *request};
-    if (!trainer_join_ranks(t, err) || !load_weights(t, d, err) || !saver_open(&t->saver, &t->memory, n, err) ||
-        !read_checkpoint(t, err) || !plan_and_load_data(t, err) || !open_folder(t, err) || !set_out(t, err)) {
+    if (!trainer_join_ranks(t, err) || !load_weights(t, d, err) ||
+        !saver_open(&t->saver, &t->memory, n, err) || !read_checkpoint(t, err) ||
+        !plan_and_load_data(t, err) || !open_folder(t, err) || !set_out(t, err)) {
         trainer_close(t);
         return NULL;
     }

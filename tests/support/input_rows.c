@@ -136,7 +136,8 @@ static void check_outcome(const input_row *row, program_result r)
     if (row->outcome == WARN) assert_contains(r.err, "warning: ");
     if (row->outcome == STOP) {
         assert_contains(r.err, "\n  fix: ");
-        assert_int_equal(find_files("backup/*")->gl_pathc + find_files("predict*")->gl_pathc, 0);
+        assert_int_equal(
+            find_files("backup/*.weights")->gl_pathc + find_files("predict*")->gl_pathc, 0);
     }
     if (row->makes) assert_true(file_exists(test_path(row->makes)));
 }

@@ -1,0 +1,151 @@
+#include "net/cfg_text.h"
+
+#include "base/file.h"
+#include "base/tally.h"
+#include "base/text.h"
+#include "data/paths.h"
+#include "net/cfg_edits.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_reference(const char *key)
+{
+    return text_is_one_of(key, "layers from share_index");
+}
+
+static void print_references(FILE *to, const net *n, char *list)
+{
+    for (const char *comma = ""; list && *list; comma = ",") {
+        const char *word = text_trim(strsep(&list, ","));
+        int index = net_layer_named(n, word);
+        if (index >= 0)
+            fprintf(to, "%s%d", comma, index);
+        else
+            fprintf(to, "%s%s", comma, word);
+    }
+}
+
+static bool print_entry(FILE *to, arena *a, const net *n, net_change place, error *err)
+{
+    char full[PATH_MAX];
+    const char *value = net_setting(a, n, place, err);
+    if (value && place.section == 0 && strcmp(place.key, "data") == 0) {
+        const char *found = path_resolve(a, value, NULL, n->path, err);
+        if (found && realpath(found, full) && !strpbrk(full, "\r\n")) value = full;
+    }
+    char *copy = value ? arena_format(a, err, "%s", value) : NULL;
+    if (!copy) return false;
+    fprintf(to, "%s=", place.key);
+    if (is_reference(place.key))
+        print_references(to, n, copy);
+    else
+        fputs(copy, to);
+    fputc('\n', to);
+    return true;
+}
+
+const char *net_cfg_text(arena *a, const net *n, error *err)
+{
+    file_draft text;
+    if (!file_draft_open(&text, err)) return NULL;
+    bool printed = true;
+    for (int i = 0; i < n->cfg.count && printed; i++) {
+        const cfg_section *section = &n->cfg.sections[i];
+        if (i > 0) fprintf(text.stream, "\n# %d\n", i - 1);
+        fprintf(text.stream, "[%s]\n", net_setting(a, n, (net_change){i, NULL}, err));
+        for (int e = 0; e < section->count && printed; e++) {
+            const char *key = section->entries[e].key;
+            if (cfg_find(section, key) == &section->entries[e])
+                printed = print_entry(text.stream, a, n, (net_change){i, key}, err);
+        }
+    }
+    const char *whole = file_draft_text(&text, a, err);
+    return printed ? whole : NULL;
+}
+
+static const char OUR_LAYERS[] = "affine blend carry correlation end flow repeat softpool";
+
+/* Darknet ignores these keys, and so differs wherever one has another value than `harmless`. */
+static const struct {
+    const char *type, *key, *harmless;
+} our_keys[] = {
+    {"net", "depth", "1"},         {"net", "adamw", "0"},
+    {"net", "clip_gradient", "0"}, {"convolutional", "instance_normalize", "0"},
+    {"route", "first", "0"},       {"route", "count", "0"},
+    {"shortcut", "beta", "1"},     {"upsample", "mode", "nearest"},
+};
+
+/* Darknet gives zeros for some activations in some layers. */
+static bool darknet_activates(const char *type, const char *name)
+{
+    if (text_is_one_of(name, "mish swish")) return text_is_one_of(type, "convolutional shortcut");
+    return !text_is_one_of(name, "hard_mish normalize_channels*") ||
+           strcmp(type, "convolutional") == 0;
+}
+
+/* Darknet cannot name the image, and its shortcuts join only maps of one size. */
+static bool darknet_follows(arena *a, const net *n, int layer, const char *references)
+{
+    bool is_shortcut = strcmp(n->layers[layer].type->name, "shortcut") == 0;
+    for (char *list = arena_format(a, &(error){0}, "%s", references); list && *list;) {
+        const char *word = text_trim(strsep(&list, ","));
+        if (strcmp(word, "image") == 0) return false;
+        long index = net_layer_named(n, word);
+        if (index < 0) index = strtol(word, NULL, 10);
+        if (is_shortcut &&
+            n->layers[index < 0 ? layer + index : index].shape.w != n->layers[layer].shape.w)
+            return false;
+    }
+    return true;
+}
+
+static bool darknet_reads(arena *a, const net *n, net_change place, const char *type,
+                          const char *value)
+{
+    for (int i = 0; i < COUNT_OF(our_keys); i++)
+        if (strcmp(type, our_keys[i].type) == 0 && strcmp(place.key, our_keys[i].key) == 0)
+            return cfg_same_value(value, our_keys[i].harmless);
+    if (strcmp(place.key, "activation") == 0) return darknet_activates(type, value);
+    if (strcmp(place.key, "weights_type") == 0 && strcmp(value, "none") != 0) {
+        const cfg_entry *rule = cfg_find(&n->cfg.sections[place.section], "weights_normalization");
+        return rule && strncmp(rule->value, "none", strlen("none")) != 0;
+    }
+    return place.section == 0 || !is_reference(place.key) ||
+           !cfg_find_key(n->layers[place.section - 1].type->keys, place.key) ||
+           darknet_follows(a, n, place.section - 1, value);
+}
+
+static void find_extensions(tally *found, arena *a, const net *n, int index, error *err)
+{
+    const cfg_section *section = &n->cfg.sections[index];
+    const char *type = net_setting(a, n, (net_change){index, NULL}, err);
+    if (text_is_one_of(type, OUR_LAYERS)) {
+        tally_add(found, "  layer %d: [%s]", index - 1, type);
+        return;
+    }
+    for (const cfg_entry *entry = section->entries; entry < section->entries + section->count;
+         entry++) {
+        net_change place = {index, entry->key};
+        const char *value = net_setting(a, n, place, err);
+        if (!value || darknet_reads(a, n, place, type, value)) continue;
+        if (index == 0)
+            tally_add(found, "  [net] %s=%s", entry->key, value);
+        else
+            tally_add(found, "  layer %d: [%s] %s=%s", index - 1, type, entry->key, value);
+    }
+}
+
+void net_warn_of_extensions(const net *n, const char *subject, error *err)
+{
+    arena scratch = {0};
+    tally found = {0};
+    for (int i = 0; i < n->cfg.count; i++) find_extensions(&found, &scratch, n, i, err);
+    arena_free(&scratch);
+    error list = {0};
+    if (found.count && !tally_fail(&found, &list))
+        error_warn(err,
+                   "%s: Darknet lacks these, so it refuses the file or gives other results:\n%s",
+                   subject, list.message);
+}
