@@ -97,6 +97,12 @@ char *file_draft_text(file_draft *draft, arena *a, error *err)
     return text;
 }
 
+void file_draft_discard(file_draft *draft)
+{
+    fclose(draft->stream);
+    free(draft->text);
+}
+
 bool file_rename(const char *from, const char *to, error *err)
 {
     return rename(from, to) == 0 ||

@@ -13,7 +13,8 @@ char *file_read(arena *a, const char *path, size_t *size, error *err);
 #define FILE_PARTIAL ".partial"
 bool file_write(const char *path, const void *data, size_t size, error *err);
 
-/* Text that is printed to memory. It must stay where it is until one of the last two closes it. */
+/* Text that is printed to memory. It must stay where it is until one of the last three closes it.
+ */
 typedef struct {
     FILE *stream;
     char *text;
@@ -23,6 +24,7 @@ typedef struct {
 bool file_draft_open(file_draft *draft, error *err);
 bool file_draft_write(file_draft *draft, const char *path, error *err);
 char *file_draft_text(file_draft *draft, arena *a, error *err);
+void file_draft_discard(file_draft *draft);
 
 /* Replaces `to`, if it exists, in one step. */
 bool file_rename(const char *from, const char *to, error *err);

@@ -15,6 +15,7 @@
 /* In the order of the help. A name comes before any that is its first word. */
 static const command *const commands[] = {
     &train_command,
+    &compare_command,
     &init_command,
     &check_command,
     &detect_command,

@@ -1,5 +1,5 @@
 /* darknet train: one line of progress, a line for each validation, and what to do next. */
-#include "cli/training.h"
+#include "cli/train_progress.h"
 #include "data/paths.h"
 #include "net/devices.h"
 
@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
     const char *data, *gpus;
@@ -21,81 +20,6 @@ static const flag flags[] = {
     TRAINING_GPUS_FLAG(train_options),
     {0},
 };
-
-/* A terminal's line is drawn over and over. Anywhere else a new one is written now and then. */
-typedef struct {
-    const training *run;
-    bool terminal, drawn;
-    double shown_at;
-    error outer; /* for its way to warn */
-} progress;
-
-static void print_duration(double seconds)
-{
-    long whole = lround(seconds);
-    if (seconds < 10)
-        printf("%.1f s", seconds);
-    else if (whole < 120)
-        printf("%ld s", whole);
-    else if (whole < 3600)
-        printf("%ld min %02ld s", whole / 60, whole % 60);
-    else
-        printf("%ld h %02ld min", whole / 3600, whole / 60 % 60);
-}
-
-static void print_score(const train_score *s)
-{
-    for (int i = 0; i < TRAIN_METRICS && s->metrics[i].name; i++)
-        printf("  %s %.3f", s->metrics[i].name, s->metrics[i].value);
-}
-
-static void erase_line(progress *p)
-{
-    if (p->drawn) fputs("\r\033[K", stdout);
-    p->drawn = false;
-}
-
-static void start_line(progress *p, const train_status *s)
-{
-    const net_settings *settings = &p->run->net->settings;
-    double steps_per_second = (double)(s->step - s->first_step) / s->seconds;
-    erase_line(p);
-    printf("step %" PRId64 "/%d  loss %.3f  %.*f %s/s", s->step, settings->max_batches,
-           s->history.average_loss, steps_per_second * settings->batch < 10,
-           steps_per_second * settings->batch, p->run->task->noun);
-    if (s->step < settings->max_batches) {
-        fputs("  ", stdout);
-        print_duration((double)(settings->max_batches - s->step) / steps_per_second);
-        fputs(" left", stdout);
-    }
-    p->shown_at = s->seconds;
-}
-
-static void show_step(void *context, const train_status *s, const step_report *step)
-{
-    progress *p = context;
-    double pause = p->terminal ? 0.1 : 10;
-    if (s->seconds < p->shown_at + pause || step->step == s->next_validation) return;
-    start_line(p, s);
-    p->drawn = p->terminal;
-    if (!p->terminal) putchar('\n');
-    fflush(stdout);
-}
-
-static void show_validation(void *context, const train_status *s)
-{
-    start_line(context, s);
-    print_score(&s->score);
-    putchar('\n');
-    fflush(stdout);
-}
-
-static void warn_on_a_clean_line(void *context, const char *message)
-{
-    progress *p = context;
-    erase_line(p);
-    error_warn(&p->outer, "%s", message);
-}
 
 static void print_opening(const training *t)
 {
@@ -114,7 +38,7 @@ static void print_opening(const training *t)
 
 static void print_result(const char *path, const train_score *s)
 {
-    print_score(s);
+    training_print_score(stdout, s);
     printf("  step %-7" PRId64 " ", s->step);
     cli_print_text(stdout, path);
     putchar('\n');
@@ -153,7 +77,7 @@ static void print_closing(const training *t, const train_options *options)
     const train_status *s = trainer_status(t->trainer);
     const dataset *scored = &t->task->validation;
     fputs("Done in ", stdout);
-    print_duration(s->seconds);
+    training_print_duration(stdout, s->seconds);
     printf(". Scores on %d", scored->count);
     if (scored->count < scored->listed) printf(" of %d", scored->listed);
     printf(" %s %s:\n", t->data.valid ? "validation" : "training", t->task->noun);
@@ -178,15 +102,8 @@ static void print_resume_line(const training *t, const train_options *options)
 
 static int train_with_progress(training *t, const train_options *options, error *err)
 {
-    progress p = {.run = t, .terminal = isatty(STDOUT_FILENO), .outer = *err};
-    train_observer observer = {&p, .stepped = show_step, .validated = show_validation};
     print_opening(t);
-    err->warn = warn_on_a_clean_line;
-    err->warn_context = &p;
-    int status = training_run(t, observer, err);
-    err->warn = p.outer.warn;
-    err->warn_context = p.outer.warn_context;
-    erase_line(&p);
+    int status = training_run_with_progress(t, stdout, true, err);
     if (status == EXIT_SUCCESS)
         print_closing(t, options);
     else if (status != EXIT_FAILURE)

@@ -1,5 +1,6 @@
 #include "cli/training.h"
 
+#include "base/text.h"
 #include "train/run_record.h"
 
 #include <errno.h>
@@ -118,14 +119,25 @@ void training_close(training *t)
     launch_close(&t->launch, t->device);
 }
 
-void training_print_word(const char *word)
+void training_quote_word(FILE *to, const char *word, text_printer *print)
 {
     static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                    "0123456789_-./:=,";
     const char *quote = *word && word[strspn(word, harmless)] == '\0' ? "" : "'";
-    printf(" %s", quote);
-    for (; *word; word++) cli_print_text(stdout, *word == '\'' ? "'\\''" : (char[]){*word, '\0'});
-    fputs(quote, stdout);
+    fprintf(to, " %s", quote);
+    while (*word) {
+        char character[8];
+        int length = (int)MAX(text_character_length(word), 1);
+        snprintf(character, sizeof character, "%.*s", length, word);
+        print(to, *word == '\'' ? "'\\''" : character);
+        word += length;
+    }
+    fputs(quote, to);
+}
+
+void training_print_word(const char *word)
+{
+    training_quote_word(stdout, word, cli_print_text);
 }
 
 static void print_text_flag(const char *name, const char *value)

@@ -57,7 +57,10 @@ int training_run(training *t, train_observer observer, error *err);
 /* A rank whose run has failed does not return: it reports that, and ends the others. */
 void training_close(training *t);
 
-/* Prints a space, and a word that a shell reads back unchanged. */
+/* Prints a space, and a word that a shell reads back unchanged. The second is for standard output.
+ */
+typedef void text_printer(FILE *to, const char *text);
+void training_quote_word(FILE *to, const char *word, text_printer *print);
 void training_print_word(const char *word);
 
 /* After an early end: starts the command that resumes, and ends it with the shared flags. The

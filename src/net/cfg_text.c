@@ -143,9 +143,8 @@ void net_warn_of_extensions(const net *n, const char *subject, error *err)
     tally found = {0};
     for (int i = 0; i < n->cfg.count; i++) find_extensions(&found, &scratch, n, i, err);
     arena_free(&scratch);
-    error list = {0};
-    if (found.count && !tally_fail(&found, &list))
-        error_warn(err,
-                   "%s: Darknet lacks these, so it refuses the file or gives other results:\n%s",
-                   subject, list.message);
+    if (found.count)
+        error_warn(
+            err, "%s: Darknet lacks these, so it refuses the file or gives other results:\n%s%s",
+            subject, found.examples, found.count > TALLY_ERROR_EXAMPLES ? "\n  and more" : "");
 }

@@ -292,3 +292,13 @@ bool trainer_run_recorded(trainer *t, const net *n, const run_command *command,
     arena_free(&r.memory);
     return ran;
 }
+
+const char *run_record_device(arena *a, const run_folder *files)
+{
+    json_t *run = json_load_file(files->description, 0, NULL);
+    const char *device_name = NULL, *precision = NULL, *both = NULL;
+    if (json_unpack(run, "{ss ss}", "device", &device_name, "precision", &precision) == 0)
+        both = arena_format(a, &(error){0}, "%s in %s", device_name, precision);
+    json_decref(run);
+    return both;
+}

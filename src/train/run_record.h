@@ -14,3 +14,6 @@ typedef struct {
  * warning, and training goes on. */
 bool trainer_run_recorded(trainer *t, const net *n, const run_command *command,
                           const train_observer *observer, error *err);
+
+/* Such as "NVIDIA H100 in bf16", from a run's record; NULL if that cannot be read. */
+const char *run_record_device(arena *a, const run_folder *files);

@@ -42,9 +42,9 @@ static bool load_weights(trainer *t, device *d, error *err)
     const train_request *r = &t->request;
     net *n = t->net;
     t->status.history.seed = (uint64_t)MAX(r->seed, 0);
-    if (r->weights && !r->clear && !net_check_trained_with(n, r->weights, true, err)) return false;
     weights_rule rule = r->clear ? WEIGHTS_MAY_BE_RETARGETED : WEIGHTS_MAY_BE_PARTIAL;
     const char *weights = ranks_leads(n->ranks) ? r->weights : NULL;
+    if (weights && !r->clear && !net_check_trained_with(n, weights, true, err)) return false;
     if (!net_load(n, d, weights, rule, t->status.history.seed, err)) return false;
     if (r->clear) n->seen = 0;
     if (net_steps_done(n) >= n->settings.max_batches)
