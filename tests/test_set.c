@@ -154,3 +154,47 @@ TEST(every_command_that_reads_a_cfg_takes_set)
     assert_true(tried > 20);
     assert_refused(DARKNET("keys", "--set", "batch=2"), "reads no cfg");
 }
+
+TEST(the_written_cfg_is_plain_and_gives_the_same_network)
+{
+    const char *cfg =
+        test_write("n.cfg", test_format("%s[route]\nlayers=body.first , -8 #x\n", CFG));
+    const char *out = test_path("out.cfg");
+    program_result r = succeeded(DARKNET("summary", cfg, "--set", "classes=3", "--set",
+                                         "filters=auto", "--set", "leaky=mish", "--cfg-out", out));
+    assert_string_equal(r.err, "");
+    const char *text = test_read(out, NULL);
+    assert_contains(text, "channels=3\nbatch=4\n\n# 0\n[convolutional]\n");
+    assert_contains(text, "filters=16\nactivation=linear\n");
+    assert_contains(text, "[route]\nlayers=0,-8\n");
+    assert_string_equal(succeeded(DARKNET("summary", out, "--cfg-out", test_path("again.cfg"))).out,
+                        r.out);
+    assert_string_equal(test_read(test_path("again.cfg"), NULL), text);
+
+    assert_refused(DARKNET("summary", out, "--cfg-out", out), "the cfg that is read");
+    assert_refused(DARKNET("summary", out, "--cfg-out", test_path("a.weights")),
+                   "no name for a cfg");
+}
+
+TEST(what_darknet_lacks_is_listed)
+{
+    static const char *const cases[][2] = {
+        {"[softpool]\n", "layer 1: [softpool]"},
+        {"[upsample]\nmode=bilinear\n", "layer 1: [upsample] mode=bilinear"},
+        {"[route]\nlayers=-1,image\n", "[route] layers=-1,image"},
+        {"[route]\nlayers=-1\ncount=1\n", "[route] count=1"},
+        {"[connected]\nactivation=mish\n", "[connected] activation=mish"},
+        {"[maxpool]\nstride=2\n[shortcut]\nfrom=0\n", "layer 2: [shortcut] from=0"},
+        {"[shortcut]\nfrom=0\nweights_type=per_channel\n", "weights_type=per_channel"},
+        {"[upsample]\nmode=nearest\n[shortcut]\nfrom=-1\nactivation=mish\nbeta=1.0\n", NULL},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *cfg = test_write(
+            "n.cfg", test_format("[net]\nwidth=4\nheight=4\nchannels=3\n[conv]\n%s", cases[i][0]));
+        program_result r = succeeded(DARKNET("summary", cfg, "--cfg-out", test_path("out.cfg")));
+        if (cases[i][1])
+            assert_contains(r.err, cases[i][1]);
+        else
+            assert_string_equal(r.err, "");
+    }
+}

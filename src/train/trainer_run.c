@@ -19,7 +19,7 @@ static bool write_snapshot_if_sound(trainer *t, error *err)
     if (!t->folder_cleared) {
         const char *moved_to = NULL;
         if (!run_folder_clear(&t->status.files, &moved_to, err)) return false;
-        if (moved_to) error_warn(err, "an earlier run's weights are now in %s", moved_to);
+        if (moved_to) error_warn(err, "an earlier run's files are now in %s", moved_to);
         t->folder_cleared = true;
     }
     for (int i = 0; o->saving && i < t->saver.paths.count; i++)

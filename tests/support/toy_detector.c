@@ -63,3 +63,13 @@ void toy_write_set(void)
     test_write("train.txt", list);
     test_write("valid.txt", list);
 }
+
+void toy_write_project(void)
+{
+    toy_write_set();
+    test_write("o.data", "train=train.txt\nvalid=valid.txt\n");
+    test_write("n.cfg",
+               "[net]\ndata=o.data\nwidth=16\nheight=16\nchannels=3\nbatch=4\nmax_batches=20\n"
+               "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nactivation=leaky\n"
+               "[maxpool]\nstride=2\n" CONV(auto) "[yolo]\nclasses=2\nnum=1\nanchors=4,4\n");
+}

@@ -28,3 +28,6 @@ void toy_write_set(void);
 #define TOY_RUN(text, ...)                                                                         \
     test_darknet((program_setting){.folder = test_folder(), .input = (text)},                      \
                  (const char *const[]){"--device", "cpu", __VA_ARGS__, NULL})
+
+/* That set, with an o.data and an n.cfg that train on it: 20 steps of 4 images. */
+void toy_write_project(void);
