@@ -270,3 +270,16 @@ TEST(a_network_past_the_size_of_a_file_is_refused_before_its_weights_are_read)
     assert_int_equal(r.status, 1);
     assert_contains(r.err, "n.cfg: would take 2288 MiB");
 }
+
+DEVICE_TEST(what_has_no_onnx_form_is_refused_by_name, CPU_ONLY)
+{
+    const char *cfg = test_write(
+        "n.cfg",
+        test_format("[net]\nwidth=2\nheight=2\nchannels=7\n[region]\nclasses=2\nnum=1\ntree=%s\n",
+                    test_write("n.tree", "a -1\nb 0\n")));
+    assert_ok(
+        net_save(network_load(test_device(), cfg, NULL), test_path("n.weights"), test_error()));
+    program_result r = DARKNET("export", cfg, test_path("n.weights"), "--out", test_path("m.onnx"));
+    assert_int_equal(r.status, 1);
+    assert_contains(r.err, "n.cfg:5: [region] cannot be exported, as its tree=");
+}

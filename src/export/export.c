@@ -72,12 +72,14 @@ static bool translate(exporter *e, const net *n, error *err)
     if (!e->tensors || !e->boxes || !e->scores) return false;
     e->input = onnx_input(e->model, "images", INTS(ONNX_BATCH, image.c, image.h, image.w));
     export_write(e, image, e->input);
-    for (const op *o = g->pass.items; o < g->pass.items + g->pass.count; o++)
-        if (!export_op(e, o))
+    for (const op *o = g->pass.items; o < g->pass.items + g->pass.count; o++) {
+        if (export_obstacle(o))
             return cfg_fail(err, &n->cfg.sections[o->layer + 1], NULL,
-                            "cannot be exported, as its op '%s' has no ONNX form\n"
-                            "  fix: use another layer, or run the network through libdarknet",
-                            op_name(o->kind));
+                            "cannot be exported, as its %s has no ONNX form\n"
+                            "  fix: do without it, or run the network through libdarknet",
+                            export_obstacle(o));
+        export_op(e, o);
+    }
     return true;
 }
 

@@ -36,8 +36,9 @@ onnx_value export_zeros(exporter *e, tensor like, int channels);
 onnx_value export_kernel(exporter *e, tensor kernel);
 onnx_value export_row(exporter *e, tensor rows, int row, int_list shape);
 
-/* ops.c. Returns false for an op that has no ONNX form. */
-bool export_op(exporter *e, const op *o);
+/* ops.c. An op is exported only if it has no obstacle: the name of what has no ONNX form. */
+const char *export_obstacle(const op *o);
+void export_op(exporter *e, const op *o);
 
 /* These give an op's result, before its activation and its addend. */
 onnx_value export_softpool(exporter *e, const op *o);

@@ -176,18 +176,23 @@ static onnx_value (*const forms[OP_KIND_COUNT])(exporter *, const op *) = {
     [OP_YOLO] = export_head,
 };
 
-bool export_op(exporter *e, const op *o)
+const char *export_obstacle(const op *o)
+{
+    if (o->kind == OP_YOLO && o->yolo.tree) return "tree=";
+    bool known = forms[o->kind] || o->kind == OP_COPY || !tensor_exists(o->out);
+    return known ? NULL : op_name(o->kind);
+}
+
+void export_op(exporter *e, const op *o)
 {
     /* InstanceNormalization takes its own moments, and a flow head has nothing to do. */
-    if (!tensor_exists(o->out)) return true;
+    if (!tensor_exists(o->out)) return;
     onnx_set_layer(e->model, o->layer);
     if (o->kind == OP_COPY) {
         export_copy(e, o);
-        return true;
+        return;
     }
-    if (!forms[o->kind] || (o->kind == OP_YOLO && o->yolo.tree)) return false;
     onnx_value x = export_activation(e->model, forms[o->kind](e, o), o->activation);
     if (tensor_exists(o->addend)) x = NODE(e->model, "Add", x, export_read(e, o->addend));
     export_write(e, o->out, x);
-    return true;
 }
