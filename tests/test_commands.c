@@ -60,7 +60,7 @@ TEST(demonstrations_and_streaming_are_refused_by_name)
 {
     assert_contains(stops(DARKNET("nightmare", "a", "b")), "'nightmare' is one of Darknet's old");
     assert_contains(stops(DARKNET("-i", "0", "detector", "demo", "o.data", "-c", "0")),
-                    "'detector demo' reads video");
+                    "cameras are not read");
     assert_contains(stops(TEST_WITH(NULL, "-json_port", "8070")), "-json_port is not supported");
 }
 
@@ -211,7 +211,7 @@ TEST(saved_labels_keep_those_that_exist)
     succeeds(TEST_WITH(NULL, "b.png", "-save_labels", "-replace_labels"));
     assert_string_equal(test_read(test_path("b.txt"), NULL), "1 0.8750 0.1250 0.2500 0.2500\n");
     toy_write_image("c.txt", 0, 0, 0);
-    assert_contains(stops(TEST_WITH(NULL, "c.txt", "-save_labels", "-replace_labels")),
+    assert_contains(stops(TEST_WITH("c.txt", "-save_labels", "-replace_labels")),
                     "its own label file");
 }
 

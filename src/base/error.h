@@ -12,7 +12,8 @@ typedef struct {
     /* Receives the faults that were repaired or skipped. May be NULL. */
     void (*warn)(void *context, const char *message);
     void *warn_context;
-    /* Is told how far a pass over many files has come. May be NULL. */
+    /* Is told how far a pass over many files has come, of a `total` that is 0 if it is not known.
+     * May be NULL. */
     void (*progress)(const char *noun, int done, int total);
 } error;
 

@@ -44,30 +44,52 @@ char *file_read(arena *a, const char *path, size_t *size, error *err)
     return data;
 }
 
-static bool write_all(const char *path, const void *data, size_t size, bool to_disk)
+static bool fail_to_write(new_file *f, error *err)
 {
-    FILE *file = fopen(path, "wb");
-    if (!file) return false;
-    bool written = fwrite(data, 1, size, file) == size && fflush(file) == 0 &&
-                   (!to_disk || fsync(fileno(file)) == 0);
-    return fclose(file) == 0 && written;
+    error_set(err, "%s: cannot be written: %s\n  fix: check the folder, its permissions and space",
+              f->path, strerror(errno));
+    file_abandon(f);
+    return false;
+}
+
+bool file_begin(new_file *f, const char *path, error *err)
+{
+    struct stat status;
+    *f = (new_file){.path = path};
+    if (stat(path, &status) != 0 || S_ISREG(status.st_mode)) {
+        if (!realpath(path, f->target)) /* which keeps a link a link */
+            snprintf(f->target, sizeof f->target, "%s", path);
+        snprintf(f->partial, sizeof f->partial, "%s.%d" FILE_PARTIAL, f->target, (int)getpid());
+    }
+    f->stream = fopen(*f->partial ? f->partial : path, "wbe");
+    return f->stream || fail_to_write(f, err);
+}
+
+bool file_commit(new_file *f, error *err)
+{
+    bool written = fflush(f->stream) == 0 && !ferror(f->stream) &&
+                   (!*f->partial || fsync(fileno(f->stream)) == 0);
+    written &= fclose(f->stream) == 0;
+    f->stream = NULL;
+    if (!written || (*f->partial && rename(f->partial, f->target) != 0))
+        return fail_to_write(f, err);
+    *f->partial = '\0';
+    return true;
+}
+
+void file_abandon(new_file *f)
+{
+    if (f->stream) fclose(f->stream);
+    if (*f->partial) unlink(f->partial);
+    f->stream = NULL;
+    *f->partial = '\0';
 }
 
 bool file_write(const char *path, const void *data, size_t size, error *err)
 {
-    struct stat status;
-    char resolved[PATH_MAX], partial[PATH_MAX + 32] = "";
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        if (write_all(path, data, size, false)) return true;
-    } else {
-        const char *target = realpath(path, resolved) ? resolved : path; /* keeps a link a link */
-        snprintf(partial, sizeof partial, "%s.%d" FILE_PARTIAL, target, (int)getpid());
-        if (write_all(partial, data, size, true) && rename(partial, target) == 0) return true;
-    }
-    error_set(err, "%s: cannot be written: %s\n  fix: check the folder, its permissions and space",
-              path, strerror(errno));
-    if (*partial) unlink(partial);
-    return false;
+    new_file f;
+    if (!file_begin(&f, path, err)) return false;
+    return fwrite(data, 1, size, f.stream) == size ? file_commit(&f, err) : fail_to_write(&f, err);
 }
 
 bool file_draft_open(file_draft *draft, error *err)

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 
+#include <linux/limits.h>
 #include <stdio.h>
 
 /* A zero byte follows the contents and is not counted in `size`. */
@@ -12,6 +13,17 @@ char *file_read(arena *a, const char *path, size_t *size, error *err);
  * directly. */
 #define FILE_PARTIAL ".partial"
 bool file_write(const char *path, const void *data, size_t size, error *err);
+
+/* The same in steps, for a file that is written to `stream` bit by bit. */
+typedef struct {
+    FILE *stream;
+    const char *path;
+    char target[PATH_MAX], partial[PATH_MAX + 32];
+} new_file;
+
+bool file_begin(new_file *f, const char *path, error *err);
+bool file_commit(new_file *f, error *err);
+void file_abandon(new_file *f); /* takes one that is zeroed, failed or committed */
 
 /* Text that is printed to memory. It must stay where it is until one of the last three closes it.
  */

@@ -5,15 +5,18 @@
 #include "cli/command.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
-#include "cli/image_list.h"
+#include "cli/pipeline.h"
 #include "data/array.h"
-#include "tasks/model.h"
+#include "data/stage.h"
+#include "data/turbo.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const char *names, *data;
     int top;
+    pipeline_options pipeline;
 } classify_options;
 
 static const flag classify_flags[] = {
@@ -22,6 +25,7 @@ static const flag classify_flags[] = {
     FLAG_TEXT("--names", "FILE", classify_options, names, .help = "the classes' names, one a line"),
     FLAG_TEXT("--data", "FILE", classify_options, data,
               .help = "a .data file with the names (default: data= in [net])"),
+    PIPELINE_FLAGS(classify_options),
     DARKNET_IDLE_FLAGS,
     {0},
 };
@@ -29,6 +33,7 @@ static const flag classify_flags[] = {
 static const flag predict_flags[] = {
     FLAG_INT("-t", classify_options, top, .alias = "--top", FLAG_RANGE(0, INT_MAX),
              .help = "how many classes to print (default: top= in DATA, or 1)"),
+    PIPELINE_FLAGS(classify_options),
     DARKNET_IDLE_FLAGS,
     {0},
 };
@@ -37,77 +42,108 @@ typedef struct {
     model model;
     classifier *classifier;
     const char **names;
-    int top, failures;
+    int top, classes;
     bool as_darknet, arrays;
+    image_stage stage;
 } session;
 
-static void print_classes(const session *s, const float *probabilities)
-{
-    int classes = classifier_classes(s->model.net);
-    for (int i = 0, c = -1; i < MIN(s->top, classes); i++) {
-        c = class_next_likeliest(probabilities, classes, c);
-        cli_print_text(stdout, s->names[c]);
-        printf(": %f\n", probabilities[c]);
-    }
-}
+typedef struct {
+    double seconds;
+    float *probabilities;
+    int *likeliest;
+} verdict;
 
-/* An image that cannot be read is reported and counted. This fails only if the run cannot go on. */
-static bool classify_image(session *s, const char *path, error *err)
+static bool run_frames(void *context, frame *const *frames, int count, error *err)
 {
-    const net_settings *settings = &s->model.net->settings;
-    image im = {0};
-    if (!s->arrays && !image_read(&im, path, settings->channels, err)) {
-        cli_report(err->message);
-        *err->message = '\0';
-        s->failures++;
-        return true;
-    }
+    session *s = context;
     double start = clock_seconds();
-    const float *probabilities = s->arrays ? classifier_run_array(s->classifier, path, err)
-                                           : classifier_run_one(s->classifier, &im, err);
-    double seconds = clock_seconds() - start;
-    image_free(&im);
-    if (!probabilities) return false;
+    const float *rows = NULL;
+    image on_device[MODEL_MOST_IMAGES];
+    if (s->arrays)
+        rows = classifier_run_array(s->classifier, frames[0]->path, err);
+    else if (pipeline_stage(&s->stage, on_device, frames, count, err))
+        rows = classifier_run(s->classifier, on_device, count, err);
+    double seconds = (clock_seconds() - start) / count;
+    for (int i = 0; rows && i < count; i++, rows += s->classes) {
+        arena *a = &frames[i]->memory;
+        verdict *v = frames[i]->result = ARENA_NEW(a, verdict, 1, err);
+        if (!v) return false;
+        *v = (verdict){seconds, ARENA_NEW(a, float, s->classes, err),
+                       ARENA_NEW(a, int, s->top, err)};
+        if (!v->probabilities || !v->likeliest) return false;
+        memcpy(v->probabilities, rows, (size_t)s->classes * sizeof *rows);
+    }
+    return rows != NULL;
+}
+
+static void rank_classes(void *context, frame *f)
+{
+    const session *s = context;
+    const verdict *v = f->result;
+    for (int i = 0, c = -1; i < s->top; i++)
+        v->likeliest[i] = c = class_next_likeliest(v->probabilities, s->classes, c);
+}
+
+static bool print_classes(void *context, frame *f, error *err)
+{
+    (void)err;
+    const session *s = context;
+    const net_settings *settings = &s->model.net->settings;
+    const verdict *v = f->result;
+    if (!v) return true;
     if (s->as_darknet) printf("%d %d\n", settings->width, settings->height);
-    cli_print_text(stdout, path);
-    printf(": Predicted in %f milli-seconds.\n", 1000 * seconds);
-    print_classes(s, probabilities);
+    pipeline_print_heading(stdout, f, v->seconds);
+    for (int i = 0; i < s->top; i++) {
+        cli_print_text(stdout, s->names[v->likeliest[i]]);
+        printf(": %f\n", v->probabilities[v->likeliest[i]]);
+    }
     return true;
 }
 
-static bool classify_images(session *s, arena *a, word_list operands, error *err)
+static bool classify_inputs(session *s, const input_list *inputs, pipeline_options options,
+                            error *err)
 {
-    word_list images;
-    if (!image_list_expand(&images, a, operands, err)) return false;
-    for (int i = 0; i < images.count; i++)
-        if (!classify_image(s, images.items[i], err)) return false;
-    while (images.count == 0) {
-        fputs("Enter Image Path: ", stdout);
-        fflush(stdout);
-        bool failed = false;
-        const char *path = image_list_read(a, &failed, err);
-        if (!path) return !failed;
-        if (!classify_image(s, path, err)) return false;
-    }
-    return true;
+    net *n = s->model.net;
+    s->arrays = inputs->asks || !inputs->paths.count ? input_needs_arrays(&n->settings)
+                                                     : path_is_array(inputs->paths.items[0]);
+    s->classes = classifier_classes(n);
+    s->top = MIN(s->top, s->classes);
+    s->stage.device = n->device;
+    pipeline_job job = {s,
+                        run_frames,
+                        rank_classes,
+                        print_classes,
+                        n->device,
+                        .batch = s->arrays ? 1 : pipeline_choose_batch(options, inputs, n),
+                        .channels = s->arrays ? 0 : n->settings.channels,
+                        .prints = true};
+    turbo *codec = NULL;
+    pipeline_totals totals = {0};
+    bool done =
+        (!options.turbo || (job.turbo = codec = turbo_open(err))) &&
+        (s->classifier = classifier_open_to_fit(n, s->model.type, &job.batch, s->arrays, err)) &&
+        pipeline_run(&totals, inputs, &job, err);
+    if (done && !s->as_darknet) pipeline_report(&totals);
+    if (done) *err->message = '\0';
+    image_stage_free(&s->stage);
+    classifier_close(s->classifier);
+    turbo_close(codec);
+    return done && totals.failures == 0;
 }
 
 /* The weights are operand number `first`, and the images follow. */
 static int finish(session *s, const invocation *call, int first, error *err)
 {
+    const classify_options *o = call->options;
     model *m = &s->model;
-    word_list images = {call->operands + first + 1, call->operand_count - first - 1};
-    if (s->names)
-        s->arrays =
-            images.count ? path_is_array(images.items[0]) : input_needs_arrays(&m->net->settings);
-    bool done = s->names &&
+    word_list operands = {call->operands + first + 1, call->operand_count - first - 1};
+    input_list inputs;
+    bool done = s->names && input_list_open(&inputs, call->memory, operands, err) &&
                 model_load(m, call->operands[first], call->device, call->precision, err) &&
                 (!s->as_darknet || darknet_banner(m->net, call->operands[first], false, err)) &&
-                (s->classifier = classifier_open(m->net, m->type, 1, s->arrays, err)) &&
-                classify_images(s, call->memory, images, err);
-    classifier_close(s->classifier);
+                classify_inputs(s, &inputs, o->pipeline, err);
     model_close(m);
-    return done && s->failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run_classify(const invocation *call, error *err)
@@ -135,7 +171,8 @@ static int run_predict(const invocation *call, error *err)
 const command classify_command = {
     .name = "classify",
     .operands = "CFG WEIGHTS [IMAGE...]",
-    .summary = "Name the likeliest classes of images, folders of them, or paths on standard input.",
+    .summary =
+        "Name the likeliest classes of images, videos, folders, lists, or paths on standard input.",
     .example = "tiny.cfg tiny.weights dog.jpg --names imagenet.names",
     .flags = classify_flags,
     .options_size = sizeof(classify_options),

@@ -1,64 +1,187 @@
 #include "cli/detect_report.h"
 
-#include "base/file.h"
-#include "cli/command.h"
-#include "data/paths.h"
+#include "base/clock.h"
+#include "cli/detect_files.h"
+#include "cli/operands.h"
+#include "data/video.h"
+#include "tasks/detect_json.h"
+#include "tasks/results.h"
 
-void detect_report_heads(const net *n)
+#include <stdlib.h>
+
+/* What stands before a text's first record, between two, and at its end. */
+static const struct {
+    const char *opening, *first, *between, *closing;
+} punctuation[FORM_COUNT] = {
+    [FORM_JSON] = {"[", "\n", ", \n", "\n]\n"},
+    [FORM_JSON_LINES] = {"", "", "", ""},
+    [FORM_COCO] = {"[", "\n", ",\n", "\n]\n"},
+    [FORM_LINES] = {"", "", "", ""},
+};
+
+void detect_report_heads(FILE *to, const net *n)
 {
     static const int darknet_types[] = {[HEAD_REGION] = 27, [HEAD_YOLO] = 28, [HEAD_GAUSSIAN] = 29};
     for (const graph_head *head = n->heads; head < n->heads + n->head_count; head++)
         if (head->outputs.kind == OP_YOLO)
-            printf(" Detection layer: %d - type = %d \n", head->layer,
-                   darknet_types[head->outputs.yolo.kind]);
+            fprintf(to, " Detection layer: %d - type = %d \n", head->layer,
+                    darknet_types[head->outputs.yolo.kind]);
 }
 
-void detect_report_lines(detection_list list, const char *const *names, const image *im)
+static bool check_path(const detect_options *o, int form, const input_list *inputs, error *err)
 {
-    for (const detection *d = list.items; d < list.items + list.count; d++) {
-        box b = d->bounds;
-        cli_print_text(stdout, names[d->class_id]);
-        printf(": %.0f%%", 100 * d->score);
-        if (im) {
-            float width = (float)im->width, height = (float)im->height;
-            printf("\t(left_x: %4.0f   top_y: %4.0f   width: %4.0f   height: %4.0f)",
-                   (b.x - b.w / 2) * width, (b.y - b.h / 2) * height, b.w * width, b.h * height);
-        }
-        putchar('\n');
-    }
-}
-
-static bool write_labels(const char *path, arena *a, detection_list list, error *err)
-{
-    enum { LONGEST_ROW = 256 }; /* a float has at most 39 digits before its point */
-    char *text = ARENA_NEW(a, char, (size_t)list.count *LONGEST_ROW + 1, err);
-    size_t size = 0;
-    for (int i = 0; text && i < list.count; i++) {
-        box b = list.items[i].bounds;
-        if (detection_starts_box(list, i))
-            size += (size_t)snprintf(text + size, LONGEST_ROW, "%d %2.4f %2.4f %2.4f %2.4f\n",
-                                     list.items[i].class_id, b.x, b.y, b.w, b.h);
-    }
-    return text && file_write(path, text, size, err);
-}
-
-bool detect_report_labels(detection_list list, const char *image_path, bool replace, tally *kept,
-                          error *err)
-{
-    arena memory = {0};
-    label_paths paths;
-    bool done = path_of_labels(&paths, &memory, image_path, err);
-    if (done) {
-        bool apart = paths.apart && !file_exists(paths.beside) && file_exists(paths.apart);
-        const char *path = apart ? paths.apart : paths.beside;
-        if (strcmp(path, image_path) == 0)
-            done = error_set(err, "%s: has the name of its own label file\n  fix: rename the image",
+    const char *path = o->documents[form];
+    const char *role = path_is_video(path) ? "VIDEO" : operand_apparent_role(path);
+    if (role || input_list_has(inputs, path) || (o->data && file_is_same(path, o->data)))
+        return error_set(err,
+                         "%s: looks like %s, so the JSON does not replace it\n"
+                         "  fix: name a file for it, such as boxes.json",
+                         path, role ? role : "an input");
+    for (int other = 0; other < form; other++)
+        if (o->documents[other] && strcmp(path, o->documents[other]) == 0)
+            return error_set(err, "%s: is to hold two kinds of JSON\n  fix: give each its own file",
                              path);
-        else if (!replace && file_exists(path))
-            tally_add(kept, "  %s", path);
-        else
-            done = write_labels(path, &memory, list, err);
+    return true;
+}
+
+static bool number_categories(detect_report *r, arena *a, error *err)
+{
+    int classes = r->net->detector.classes;
+    r->categories = ARENA_NEW(a, int64_t, classes, err);
+    for (int c = 0; r->categories && c < classes; c++)
+        r->categories[c] = classes == 80 ? results_coco_category(c, classes) : c + 1;
+    return r->categories != NULL;
+}
+
+bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err)
+{
+    const detect_options *o = r->options;
+    for (int form = 0; form < FORM_LINES; form++) {
+        const char *path = o->documents[form];
+        if (!path) continue;
+        if (!check_path(o, form, inputs, err) ||
+            (strcmp(path, "-") != 0 && !file_begin(&r->files[form], path, err)))
+            return false;
+        r->streams[form] = r->files[form].stream ? r->files[form].stream : stdout;
     }
-    arena_free(&memory);
-    return done;
+    if (r->streams[FORM_COCO] && !number_categories(r, a, err)) return false;
+    if (detect_prints_lines(o)) r->streams[FORM_LINES] = stdout;
+    for (int form = 0; form < FORM_COUNT; form++)
+        if (r->streams[form]) fputs(punctuation[form].opening, r->streams[form]);
+    r->start = r->last_frame = clock_seconds();
+    return true;
+}
+
+bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err)
+{
+    if (!r->streams[FORM_COCO]) return true;
+    const char *id = detect_frame_stem(f, NULL, err);
+    if (!id) return false;
+    if (!id[strspn(id, "0123456789")])
+        while (id[0] == '0' && id[1]) id++;
+    bool is_new = false;
+    fr->image_id = id;
+    if (!output_names_take(&r->image_ids, &is_new, id, err)) return false;
+    return is_new || error_set(err,
+                               "%s: would be the second image with the id %s in the COCO results\n"
+                               "  fix: give each image a name of its own, or use --jsonl",
+                               f->path, id);
+}
+
+static void print_box(FILE *to, box b, const image *im)
+{
+    float width = (float)im->width, height = (float)im->height;
+    fprintf(to, "\t(left_x: %4.0f   top_y: %4.0f   width: %4.0f   height: %4.0f)",
+            (b.x - b.w / 2) * width, (b.y - b.h / 2) * height, b.w * width, b.h * height);
+}
+
+/* `detector demo` has a line for each box, and the others one for each of its classes. */
+static void print_lines(FILE *to, const detect_report *r, const frame_report *fr, const frame *f)
+{
+    const detect_options *o = r->options;
+    bool is_demo = o->style == STYLE_DEMO;
+    if (o->style == STYLE_TEST) detect_report_heads(to, r->net);
+    if (is_demo)
+        fputs("Objects:\n\n", to);
+    else
+        pipeline_print_heading(to, f, fr->seconds);
+    for (int i = 0; i < fr->found.count; i++) {
+        const detection *d = &fr->found.items[i];
+        cli_print_text(to, r->names[d->class_id]);
+        fprintf(to, ": %.0f%%%s", 100 * d->score, is_demo ? " " : "");
+        bool goes_on =
+            is_demo && i + 1 < fr->found.count && !detection_starts_box(fr->found, i + 1);
+        if (o->print_boxes && !goes_on) print_box(to, d->bounds, &f->image);
+        fputs(goes_on ? ", " : "\n", to);
+    }
+}
+
+static bool write_form(FILE *to, text_form form, const detect_report *r, const frame_report *fr,
+                       const frame *f)
+{
+    json_frame record = {f->id,           f->path,   f->image.width,
+                         f->image.height, fr->found, f->video_frame};
+    detect_style style = r->options->style;
+    if (style != STYLE_DETECT) record.width = record.height = 0;
+    if (style == STYLE_DEMO) record = (json_frame){f->id, .found = fr->found};
+    switch (form) {
+    case FORM_JSON: return detect_json_write_frame(to, &record, r->names);
+    case FORM_JSON_LINES: return detect_json_write_line(to, &record, r->names);
+    case FORM_COCO: return detect_json_write_coco(to, &record, fr->image_id, r->categories);
+    default: print_lines(to, r, fr, f); return true;
+    }
+}
+
+static void prepare_form(text_form form, const detect_report *r, frame_report *fr, frame *f)
+{
+    file_draft draft;
+    if (!file_draft_open(&draft, &f->err)) return;
+    bool whole = write_form(draft.stream, form, r, fr, f);
+    const char *text = file_draft_text(&draft, &f->memory, &f->err);
+    if (whole)
+        fr->texts[form] = text;
+    else
+        error_set(&f->err, "out of memory");
+}
+
+void detect_report_prepare(const detect_report *r, frame_report *fr, frame *f)
+{
+    if (r->options->style == STYLE_DETECT) detections_order_by_box(fr->found);
+    for (text_form form = 0; form < FORM_COUNT; form++) {
+        if (r->streams[form]) prepare_form(form, r, fr, f);
+        if (form == FORM_JSON && r->options->style != STYLE_DETECT)
+            detections_order_by_box(fr->found);
+    }
+}
+
+void detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f)
+{
+    for (int form = 0; form < FORM_COUNT; form++) {
+        if (!fr->texts[form] || !*fr->texts[form]) continue;
+        fputs(r->has_record[form] ? punctuation[form].between : punctuation[form].first,
+              r->streams[form]);
+        fputs(fr->texts[form], r->streams[form]);
+        r->has_record[form] = true;
+    }
+    if (r->options->style != STYLE_DEMO || !r->streams[FORM_LINES]) return;
+    /* Frames come in bursts, so the present rate is smoothed. */
+    double now = clock_seconds(), weight = 1.0 / (double)MIN(f->id, 100);
+    r->frame_seconds += weight * (now - r->last_frame - r->frame_seconds);
+    r->last_frame = now;
+    printf("\nFPS:%.1f \t AVG_FPS:%.1f\n", 1 / r->frame_seconds, (double)f->id / (now - r->start));
+}
+
+bool detect_report_finish(detect_report *r, error *err)
+{
+    for (int form = 0; form < FORM_LINES; form++) {
+        if (r->streams[form]) fputs(punctuation[form].closing, r->streams[form]);
+        if (r->files[form].stream && !file_commit(&r->files[form], err)) return false;
+    }
+    return true;
+}
+
+void detect_report_close(detect_report *r)
+{
+    for (int form = 0; form < FORM_LINES; form++) file_abandon(&r->files[form]);
+    output_names_free(&r->image_ids);
 }

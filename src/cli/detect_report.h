@@ -1,14 +1,41 @@
-/* One image's detections, in the forms that Darknet's scripts read. Lists are ordered by box. */
+/* What `detect` writes as text: lines for people and Darknet's scripts, and JSON in three forms. */
 #pragma once
 
-#include "base/tally.h"
-#include "tasks/detect.h"
+#include "base/file.h"
+#include "cli/detect_options.h"
+#include "cli/output_names.h"
 
-void detect_report_heads(const net *n);
+void detect_report_heads(FILE *to, const net *n);
 
-/* With `im`, each line has its box too, in that image's pixels. */
-void detect_report_lines(detection_list list, const char *const *names, const image *im);
+typedef struct {
+    const detect_options *options;
+    const net *net;
+    const char *const *names;
 
-/* Writes the image's label file. One that exists is counted in `kept`, unless `replace` is set. */
-bool detect_report_labels(detection_list list, const char *image_path, bool replace, tally *kept,
-                          error *err);
+    /* The rest starts zeroed. */
+    FILE *streams[FORM_COUNT];
+    new_file files[FORM_LINES];
+    bool has_record[FORM_COUNT];
+    output_names image_ids;
+    int64_t *categories;
+    double start, last_frame, frame_seconds;
+} detect_report;
+
+/* One frame's. It starts zeroed but for its first two fields. */
+typedef struct {
+    detection_list found;
+    double seconds;
+    const char *image_id;
+    const char *texts[FORM_COUNT];
+} frame_report;
+
+bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err);
+
+/* The three steps of a pipeline. The second takes the boxes in the order of Darknet's JSON, and
+ * leaves them ordered by box. */
+bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err);
+void detect_report_prepare(const detect_report *r, frame_report *fr, frame *f);
+void detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f);
+
+bool detect_report_finish(detect_report *r, error *err);
+void detect_report_close(detect_report *r);

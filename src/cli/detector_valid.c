@@ -75,7 +75,7 @@ static bool validate(validation *v, const invocation *call, error *err)
         !model_load(&v->model, weights, call->device, call->precision, err) ||
         !darknet_banner(v->model.net, weights, false, err))
         return false;
-    detect_report_heads(v->model.net);
+    detect_report_heads(stdout, v->model.net);
     double start = clock_seconds();
     scorer_request request = {v->model.type, .device_share = 0.25f, .host_share = 0.25f,
                               .darknet_order = true};

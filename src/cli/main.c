@@ -31,6 +31,7 @@ static const command *const commands[] = {
     &keys_command,
     &detector_train_command,
     &detector_test_command,
+    &detector_demo_command,
     &detector_map_command,
     &detector_valid_command,
     &detector_recall_command,
@@ -103,9 +104,10 @@ static void draw_progress(const char *noun, int done, int total)
 {
     enum { FEWEST = 1000, STRIDE = 16 };
     static const char bar[] = "##############################";
-    int width = (int)strlen(bar), filled = (int)((int64_t)done * width / total);
-    if (total < FEWEST || (done % STRIDE != 0 && done < total)) return;
+    if ((total && total < FEWEST) || (done % STRIDE != 0 && done != total)) return;
+    int width = (int)strlen(bar), filled = total ? (int)((int64_t)done * width / total) : 0;
     fputs("\033[K", stderr);
+    if (!total) fprintf(stderr, "%d %s\r", done, noun);
     if (done < total)
         fprintf(stderr, "[%-*.*s] %d of %d %s\r", width, filled, bar, done, total, noun);
 }
@@ -117,7 +119,7 @@ static void print_overview(FILE *to)
         to);
     for (const command *const *c = commands; *c; c++)
         fprintf(to, "  %s %s\n      %s\n", (*c)->name, (*c)->operands, (*c)->summary);
-    fputs("  yolo|coco train|test|valid|recall CFG WEIGHTS\n"
+    fputs("  yolo|coco train|test|demo|valid|recall CFG WEIGHTS\n"
           "      The detector commands, with YOLOv1's built-in names and lists.\n",
           to);
     fputs("\noptions of every command (darknet COMMAND --help lists its own):\n", to);

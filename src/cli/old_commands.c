@@ -8,10 +8,12 @@ static const struct {
 } aliases[] = {
     {"yolo", "train", "builtin:voc"},
     {"yolo", "test", "builtin:voc -thresh 0.2 --nms 0.4"},
+    {"yolo", "demo", "builtin:voc -thresh 0.2 --nms 0.4"},
     {"yolo", "valid", "builtin:voc --nms 0.5"},
     {"yolo", "recall", "builtin:voc-recall --nms 1"},
     {"coco", "train", "builtin:coco"},
     {"coco", "test", "builtin:coco -thresh 0.2 --nms 0.4"},
+    {"coco", "demo", "builtin:coco -thresh 0.2 --nms 0.4"},
     {"coco", "valid", "builtin:coco --nms 0.5 --min-score 0.01"},
     {"coco", "recall", "builtin:coco-recall --nms 1"},
 };
@@ -24,8 +26,7 @@ static const struct {
      "rnn go nightmare cifar captcha art tag super voxel vid dice writing compare 3d imtest "
      "visualize statistics oneoff",
      "is one of Darknet's old demonstrations", "see the commands with darknet --help"},
-    {"detector yolo coco classifier", "demo", "reads video",
-     "save the frames as images, as with ffmpeg -i in.mp4 frames/%06d.jpg, and give that folder"},
+    {"classifier", "demo", "shows a window", "give the video to darknet classify"},
     {"detector", "draw", "is one of Darknet's old demonstrations",
      "draw boxes with darknet detect"},
     {"classifier", "valid10 validmulti validfull validcrop test label try threat gun",

@@ -14,7 +14,7 @@ void score_report_darknet(const score *s, const net *n, const char *const *names
 {
     const class_score *all = &s->all;
     printf("\n calculation mAP (mean average precision)...\n");
-    detect_report_heads(n);
+    detect_report_heads(stdout, n);
     printf("\n detections_count = %" PRId64 ", unique_truth_count = %" PRId64 "  \n",
            all->detections, all->truths);
     for (int i = 0; i < s->class_count; i++) {

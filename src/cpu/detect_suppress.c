@@ -2,6 +2,7 @@
 #include "cpu/detect_suppress.h"
 
 #include "graph/detect_views.h"
+#include "math/box_grid.h"
 
 #include <stdlib.h>
 
@@ -10,6 +11,7 @@ typedef struct {
     slot_rank *ranks; /* a row for each list, which ends up holding its survivors */
     int *counts;      /* of each list's survivors */
     box *kept;        /* a row for each thread */
+    int *cells;       /* two for each thread, for its grid of those */
 } suppress_job;
 
 static int compare_ranks(const void *a, const void *b)
@@ -18,15 +20,12 @@ static int compare_ranks(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static bool is_suppressed(suppression_rule rule, box b, const box *kept, int count, float limit)
+static bool is_suppressed(suppression_rule rule, box b, const box *kept, const box_grid *grid,
+                          float limit)
 {
-    enum { RUN = 32 };
-    for (int first = 0; first < count; first += RUN) {
-        int end = MIN(first + RUN, count), near = 0;
-        for (int i = first; i < end; i++) near += box_iou_exceeds(kept[i], b, limit); /* in SIMD */
-        for (int i = first; near && i < end; i++)
-            if (box_suppresses(rule, kept[i], b, limit)) return true;
-    }
+    box_search search = box_search_start(grid, b, limit);
+    BOX_GRID_FOR (i, search, grid)
+        if (box_suppresses(rule, kept[i], b, limit)) return true;
     return false;
 }
 
@@ -47,14 +46,16 @@ static void suppress_list(void *context, size_t list, int thread)
 
     float limit = ((const suppress_request *)o->table.data)->overlap;
     box *kept = job->kept + thread * slots;
-    int survivors = 0;
+    int *cells = job->cells + 2 * slots * thread, chains = box_grid_chains((int)count);
+    box_grid grid = box_grid_start(memset(cells, 0, chains * sizeof *cells), cells + slots, chains);
     for (size_t i = 0; i < count; i++) {
         box b = rank_box(o->in, image, ranks[i]);
-        if (is_suppressed(o->suppress.rule, b, kept, survivors, limit)) continue;
-        kept[survivors] = b;
-        ranks[survivors++] = ranks[i];
+        if (is_suppressed(o->suppress.rule, b, kept, &grid, limit)) continue;
+        kept[grid.count] = b;
+        ranks[grid.count] = ranks[i];
+        box_grid_add(&grid, b);
     }
-    job->counts[list] = survivors;
+    job->counts[list] = grid.count;
 }
 
 static void list_image(void *context, size_t image, int thread)
@@ -85,6 +86,7 @@ void cpu_suppress(cpu_queue *q, const op *o)
     job.ranks = cpu_scratch(q, lists * slots, sizeof(slot_rank));
     job.counts = cpu_scratch(q, lists, sizeof(int));
     job.kept = cpu_scratch(q, q->threads * slots, sizeof(box));
+    job.cells = cpu_scratch(q, 2 * slots * q->threads, sizeof(int));
     cpu_for(q, lists, suppress_list, &job);
     cpu_for(q, (size_t)o->in.n, list_image, &job);
 }

@@ -1,8 +1,10 @@
 /* OP_SUPPRESS. Each class of each image is a list, and a block takes one. It gathers the list's
  * ranks, sorts them, and thins them THREADS at a time: each thread tests its box against those kept
  * so far, and then the warps settle their own boxes one after another. A second kernel joins the
- * lists. A short list is bound by latency, and a long one by its tests of pairs. */
+ * lists. Both are bound by latency: a long list keeps its survivors in a grid, where a box meets
+ * only its neighbours. */
 #include "cuda/detect.cuh"
+#include "math/box_grid.h"
 
 namespace
 {
@@ -18,6 +20,7 @@ struct suppress_job {
     suppress_report *reports;
     slot_rank *ranks; /* a row for each list, which ends up holding its survivors */
     int *counts;      /* of each list's survivors */
+    int *links;       /* a row for each list, for its grid */
 };
 
 /* Into `all`, and as far as they fit into `few`. They arrive in any order, but no two are equal. */
@@ -100,6 +103,23 @@ struct candidate {
     }
 };
 
+/* The survivors of a long list. Its chains are in any order, which changes no answer. */
+__device__ void grid_add(box_grid *grid, int number, box b)
+{
+    grid->links[number] = atomicExch(grid_box_head(grid, b), number + 1);
+    atomicMin(&grid->lowest, grid_box_level(b));
+    atomicMax(&grid->highest, grid_box_level(b));
+}
+
+__device__ void face_neighbours(candidate *mine, box_grid grid, const slot_rank *kept,
+                                const suppress_job &job)
+{
+    box_search search = box_search_start(&grid, mine->bounds, mine->limit);
+    for (int i; mine->alive && (i = box_search_next(&search, &grid)) >= 0;)
+        mine->alive = !box_suppresses(mine->rule, rank_box(job.slots, blockIdx.y, kept[i]),
+                                      mine->bounds, mine->limit);
+}
+
 /* The lanes that survive, given the earlier lanes that each would yield to. */
 __device__ unsigned settle_warp(bool alive, unsigned rivals)
 {
@@ -113,9 +133,9 @@ __device__ unsigned settle_warp(bool alive, unsigned rivals)
 }
 
 /* Thins ranks[0 .. count), at most THREADS of them, and appends the survivors to kept[0 .. total).
- * Returns the new total. `ranks` may lie further on in `kept`. */
+ * Returns the new total. `ranks` may lie further on in `kept`. `grid` may be null. */
 __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, int count,
-                          const suppress_job &job)
+                          box_grid *grid, const suppress_job &job)
 {
     __shared__ float4 tile[THREADS];
     __shared__ int warp_ends[WARPS];
@@ -124,7 +144,9 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
     slot_rank rank = mine.alive ? ranks[thread] : 0;
     if (mine.alive) mine.bounds = rank_box(job.slots, image, rank);
 
-    for (int first = 0; first < total; first += THREADS) {
+    bool searches = grid && total > 2 * THREADS;
+    if (searches) face_neighbours(&mine, *grid, kept, job);
+    for (int first = 0; !searches && first < total; first += THREADS) {
         if (first + thread < total)
             tile[thread] = as_vector(rank_box(job.slots, image, kept[first + thread]));
         __syncthreads();
@@ -146,6 +168,7 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
             if (lanes & own) {
                 tile[at] = as_vector(mine.bounds);
                 kept[total + at] = rank;
+                if (grid) grid_add(grid, total + at, mine.bounds);
             }
             if (team_member() == 0) warp_ends[turn] = added + __popc(lanes);
         }
@@ -153,6 +176,7 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
         if (thread / WARP > turn) mine.face(tile + added, warp_ends[turn] - added);
         added = warp_ends[turn];
     }
+    if (grid && thread == 0) grid->count = total + added;
     __syncthreads();
     return total + added;
 }
@@ -160,14 +184,23 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
 __global__ void __launch_bounds__(THREADS) suppress_lists(const __grid_constant__ suppress_job job)
 {
     __shared__ slot_rank few[SHARED_RANKS];
+    __shared__ box_grid grid;
     await_previous_kernel();
     size_t list = (size_t)blockIdx.y * gridDim.x + blockIdx.x;
     slot_rank *all = job.ranks + list * job.slots.w;
     int count = gather_ranks(all, few, job), total = 0;
-    slot_rank *ranks = count <= SHARED_RANKS ? few : all;
+    bool is_long = count > SHARED_RANKS;
+    slot_rank *ranks = is_long ? all : few;
+    if (is_long) { /* `few` is free to head the grid's chains */
+        for (int i = threadIdx.x; i < SHARED_RANKS; i += THREADS) few[i] = 0;
+        if (threadIdx.x == 0)
+            grid = box_grid_start(reinterpret_cast<int *>(few), job.links + list * job.slots.w,
+                                  sizeof few / sizeof(int));
+    }
     sort_ranks(ranks, count);
     for (int first = 0; first < count; first += THREADS)
-        total = thin_ranks(all, total, ranks + first, min(count - first, (int)THREADS), job);
+        total = thin_ranks(all, total, ranks + first, min(count - first, (int)THREADS),
+                           is_long ? &grid : nullptr, job);
     if (threadIdx.x == 0) job.counts[list] = total;
 }
 
@@ -215,7 +248,8 @@ void gpu_detect_suppress(gpu_queue *q, const op &o)
                         static_cast<const suppress_request *>(o.table.data),
                         static_cast<suppress_report *>(o.out.data),
                         queue_scratch<slot_rank>(q, lists * o.in.w),
-                        queue_scratch<int>(q, lists)};
+                        queue_scratch<int>(q, lists),
+                        queue_scratch<int>(q, lists * o.in.w)};
     launch_shape shape = {{(unsigned)o.suppress.classes, (unsigned)o.in.n}, THREADS};
     queue_launch(q, "suppress", suppress_lists, shape, job);
     queue_launch(q, "join detections", join_lists, shape, job);

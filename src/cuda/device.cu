@@ -194,6 +194,9 @@ static void fill_interface(device *d)
     d->release = memory_release;
     d->free_bytes = memory_free_bytes;
     d->upload = transfer_upload;
+    d->pin = transfer_pin;
+    d->unpin = transfer_unpin;
+    d->upload_pinned = transfer_upload_pinned;
     d->download = transfer_download;
     d->wait = transfer_wait;
     d->scratch_bytes = program_scratch_bytes;

@@ -34,10 +34,10 @@ struct gpu_device {
     device base;
     int ordinal;
     gpu_card card;
-    cudaStream_t stream;      /* all work is ordered by this one */
-    cudaStream_t side_stream; /* records a graph's second branch */
+    cudaStream_t stream;       /* all work is ordered by this one */
+    cudaStream_t side_stream;  /* records a graph's second branch */
     cudaStream_t ranks_stream; /* and its third */
-    cudaError_t status;       /* the first failure */
+    cudaError_t status;        /* the first failure */
     gpu_staging staging;
 };
 
@@ -53,6 +53,9 @@ static inline gpu_device *gpu_enter(device *d)
 bool gpu_report(const gpu_device *g, cudaError_t status, error *err);
 
 void transfer_upload(device *d, void *to, const void *from, size_t bytes);
+void *transfer_pin(device *d, size_t bytes);
+void transfer_unpin(device *d, void *memory);
+void transfer_upload_pinned(device *d, void *to, const void *from, size_t bytes);
 uint64_t transfer_download(device *d, void *to, const void *from, size_t bytes);
 bool transfer_wait(device *d, uint64_t ticket, error *err);
 void transfer_close(gpu_staging *s);

@@ -110,6 +110,24 @@ void transfer_upload(device *d, void *to, const void *from, size_t bytes)
     }
 }
 
+void *transfer_pin(device *d, size_t bytes)
+{
+    void *memory = nullptr;
+    gpu_enter(d);
+    return cudaMallocHost(&memory, bytes) == cudaSuccess ? memory : nullptr;
+}
+
+void transfer_unpin(device *d, void *memory)
+{
+    gpu_enter(d);
+    cudaFreeHost(memory);
+}
+
+void transfer_upload_pinned(device *d, void *to, const void *from, size_t bytes)
+{
+    queue_copy(gpu_enter(d), to, from, bytes);
+}
+
 static void queue_download(gpu_device *g, void *to, const void *from, void *staged, size_t bytes)
 {
     gpu_staging *s = &g->staging;

@@ -39,6 +39,17 @@ sample fit_sample(const image *on_device, int width, int height, bool letter_box
     return (sample){.cut_x = width, .cut_y = height, .tiles = {whole}};
 }
 
+sample fit_region(const image *on_device, image_region part, int width, int height, bool letter_box)
+{
+    sample s = fit_sample(&(image){on_device->pixels, part.width, .height = part.height}, width,
+                          height, letter_box);
+    s.tiles[0].width = on_device->width;
+    s.tiles[0].height = on_device->height;
+    s.tiles[0].x.start += (float)part.left;
+    s.tiles[0].y.start += (float)part.top;
+    return s;
+}
+
 /* A crop that sticks out repeats the edge. */
 static sample_axis centre_axis(int source, int shorter, int least, int output)
 {

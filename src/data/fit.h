@@ -7,6 +7,10 @@
 /* A corner-aligned bilinear stretch to width x height, or a letterbox on grey. */
 sample fit_sample(const image *on_device, int width, int height, bool letter_box);
 
+/* The same for a part of the image. */
+sample fit_region(const image *on_device, image_region part, int width, int height,
+                  bool letter_box);
+
 /* As for a classifier: the shorter side is scaled to `width`, and the middle is cut out. */
 sample fit_centre(const image *on_device, int width, int height);
 

@@ -72,7 +72,7 @@ bool generated_write_file(generated_item item, const char *ending, const void *b
 bool generated_write_jpeg(generated_item item, const char *ending, const image *im)
 {
     size_t size = 0;
-    void *jpeg = image_encode_jpeg(im, &size, &(error){0});
+    void *jpeg = image_encode_jpeg(im, NULL, &size, &(error){0});
     bool written = jpeg && generated_write_file(item, ending, jpeg, size);
     free(jpeg);
     return written;

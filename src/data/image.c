@@ -1,6 +1,7 @@
 #include "data/image.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 bool image_create(image *im, int width, int height, error *err)
 {
@@ -14,8 +15,17 @@ bool image_create(image *im, int width, int height, error *err)
 
 void image_free(image *im)
 {
-    free(im->pixels);
+    if (!im->pinned) free(im->pixels);
     *im = (image){0};
+}
+
+bool image_crop(image *part, const image *im, image_region region, error *err)
+{
+    if (!image_create(part, region.width, region.height, err)) return false;
+    for (int y = 0; y < region.height; y++)
+        memcpy(image_pixel(part, 0, y), image_pixel(im, region.left, region.top + y),
+               (size_t)region.width * IMAGE_PIXEL_BYTES);
+    return true;
 }
 
 /* Where part `index` of `parts` nearly equal ones begins. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/input_limits.h"
+#include "data/turbo.h"
 
 #include <libexif/exif-data.h>
 #include <limits.h>
@@ -25,6 +26,7 @@ typedef struct {
     const uint8_t *bytes;
     size_t size, used;
     bool ran_out;
+    const turbo *turbo; /* is tried first, and leaves to stb what it cannot read */
 } encoded_file;
 
 static int encoded_read(void *context, char *to, int wanted)
@@ -167,8 +169,9 @@ static bool decode(image *im, encoded_file *file, const char *path, int channels
     bool deep = stbi_is_16_bit_from_memory(file->bytes, (int)file->size);
     if (deep && has_signature(file, 0, "P")) /* stb scrambles these */
         return error_set(err, "%s: is a 16-bit PNM image\n  fix: convert it to PNG", path);
-    im->pixels = stbi_load_from_callbacks(&reader, file, &im->width, &im->height, NULL,
-                                          channels == 1 ? 1 : IMAGE_PIXEL_BYTES);
+    if (!file->turbo || !turbo_decode(file->turbo, im, file->bytes, file->size, channels))
+        im->pixels = stbi_load_from_callbacks(&reader, file, &im->width, &im->height, NULL,
+                                              channels == 1 ? 1 : IMAGE_PIXEL_BYTES);
     if (!im->pixels || file->ran_out) return explain_failure(file, path, err);
     if (image_bytes(im) == 0)
         return error_set(err, "%s: has no pixels\n  fix: copy the image again", path);
@@ -180,8 +183,7 @@ static bool decode(image *im, encoded_file *file, const char *path, int channels
     return true;
 }
 
-bool image_decode(image *im, const uint8_t *bytes, size_t size, const char *path, int channels,
-                  error *err)
+static bool decode_or_free(image *im, encoded_file file, const char *path, int channels, error *err)
 {
     *im = (image){0};
     if (channels != 1 && channels != 3)
@@ -189,18 +191,30 @@ bool image_decode(image *im, const uint8_t *bytes, size_t size, const char *path
                          "%s: cannot be read as %d channels\n"
                          "  fix: in [net], use channels=3, or channels=1 for grey",
                          path, channels);
-    bool decoded = decode(im, &(encoded_file){.bytes = bytes, .size = size}, path, channels, err);
+    bool decoded = decode(im, &file, path, channels, err);
     if (!decoded) image_free(im);
     return decoded;
 }
 
+bool image_decode(image *im, const uint8_t *bytes, size_t size, const char *path, int channels,
+                  error *err)
+{
+    return decode_or_free(im, (encoded_file){bytes, .size = size}, path, channels, err);
+}
+
 bool image_read(image *im, const char *path, int channels, error *err)
+{
+    return image_read_with(im, path, channels, NULL, err);
+}
+
+bool image_read_with(image *im, const char *path, int channels, const turbo *t, error *err)
 {
     *im = (image){0};
     arena memory = {0};
     size_t size = 0;
     const uint8_t *bytes = (const uint8_t *)file_read(&memory, path, &size, err);
-    bool decoded = bytes && image_decode(im, bytes, size, path, channels, err);
+    bool decoded =
+        bytes && decode_or_free(im, (encoded_file){bytes, size, .turbo = t}, path, channels, err);
     arena_free(&memory);
     return decoded;
 }

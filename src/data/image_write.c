@@ -1,6 +1,7 @@
 #include "data/image.h"
 
 #include "base/file.h"
+#include "data/turbo.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,9 +52,10 @@ static void *encode(const image *im, bool (*encoder)(FILE *, const image *), siz
     return NULL;
 }
 
-void *image_encode_jpeg(const image *im, size_t *size, error *err)
+void *image_encode_jpeg(const image *im, const turbo *t, size_t *size, error *err)
 {
-    return encode(im, encode_jpeg, size, err);
+    void *bytes = t ? turbo_encode(t, im, JPEG_QUALITY, size) : NULL;
+    return bytes ? bytes : encode(im, encode_jpeg, size, err);
 }
 
 bool image_write(const image *im, const char *path, error *err)

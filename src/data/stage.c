@@ -25,8 +25,8 @@ bool image_stage_put_rows(image_stage *stage, image *on_device, const image *ima
         row_span span = rows ? rows[i] : (row_span){0, images[i].height};
         size_t pitch = (size_t)images[i].width * IMAGE_PIXEL_BYTES,
                skipped = pitch * (size_t)span.first;
-        d->upload(d, next + skipped, images[i].pixels + skipped,
-                  pitch * (size_t)(span.end - span.first));
+        (images[i].pinned ? d->upload_pinned : d->upload)(
+            d, next + skipped, images[i].pixels + skipped, pitch * (size_t)(span.end - span.first));
         on_device[i] = images[i];
         on_device[i].pixels = next;
         next += image_bytes(&images[i]);

@@ -39,6 +39,12 @@ struct device {
 
     /* `from` may be reused as soon as this returns. */
     void (*upload)(device *d, void *to, const void *from, size_t bytes);
+    /* Host memory that a GPU reads directly; these are NULL on the CPU. pin() gives NULL if there
+     * is none to be had. What is uploaded from it must stay as it is until that has been waited
+     * for. */
+    void *(*pin)(device *d, size_t bytes);
+    void (*unpin)(device *d, void *memory);
+    void (*upload_pinned)(device *d, void *to, const void *from, size_t bytes);
     /* `to` is filled once wait() has been called with this ticket or a later one. */
     uint64_t (*download)(device *d, void *to, const void *from, size_t bytes);
     /* DEVICE_ALL_WORK waits for everything queued. */

@@ -83,6 +83,14 @@ classifier *classifier_open(net *n, dtype type, int batch, bool arrays, error *e
     return NULL;
 }
 
+classifier *classifier_open_to_fit(net *n, dtype type, int *batch, bool arrays, error *err)
+{
+    for (;; *batch /= 2) {
+        classifier *c = classifier_open(n, type, *batch, arrays, err);
+        if (c || !err->out_of_memory || *batch == 1) return c;
+    }
+}
+
 void classifier_close(classifier *c)
 {
     if (!c) return;
@@ -166,16 +174,6 @@ struct class_scorer {
     int places[];
 };
 
-static classifier *open_to_fit(net *n, dtype type, const dataset *set, error *err)
-{
-    int batch = model_choose_batch(n, n->settings.width, n->settings.height,
-                                   MAX(ranks_share(n->ranks, set->count).count, 1));
-    for (;; batch /= 2) {
-        classifier *c = classifier_open(n, type, batch, dataset_holds_arrays(set), err);
-        if (c || !err->out_of_memory || batch == 1) return c;
-    }
-}
-
 class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, error *err)
 {
     class_scorer *s = calloc(1, sizeof *s + (size_t)set->count * sizeof *s->places);
@@ -186,7 +184,9 @@ class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, e
     cache_request keep = {n->settings.channels, .device_share = share, .host_share = share,
                           .ranks = n->ranks};
     s->set = set;
-    s->classifier = open_to_fit(n, type, set, err);
+    int batch = model_choose_batch(n, n->settings.width, n->settings.height,
+                                   MAX(ranks_share(n->ranks, set->count).count, 1));
+    s->classifier = classifier_open_to_fit(n, type, &batch, dataset_holds_arrays(set), err);
     if (s->classifier && (s->classifier->arrays
                               ? arrays_check(set, &n->settings, err)
                               : (s->images = image_cache_open(n->device, set, &keep, err)) != NULL))

@@ -15,6 +15,9 @@ typedef struct classifier classifier;
 classifier *classifier_open(net *n, dtype type, int batch, bool arrays, error *err);
 void classifier_close(classifier *c); /* takes NULL */
 
+/* The same, but halves the batch until memory holds it. */
+classifier *classifier_open_to_fit(net *n, dtype type, int *batch, bool arrays, error *err);
+
 /* Gives a row of probabilities for each image, which lasts until the next run. If the network
  * overflows fp16, the classifier warns, runs it again in fp32, and stays in that. */
 const float *classifier_run(classifier *c, const image *on_device, int count, error *err);

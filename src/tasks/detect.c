@@ -138,6 +138,14 @@ detector *detector_open(net *n, const detector_request *request, error *err)
     return NULL;
 }
 
+detector *detector_open_to_fit(net *n, detector_request *request, error *err)
+{
+    for (;; request->batch /= 2) {
+        detector *d = detector_open(n, request, err);
+        if (d || !err->out_of_memory || request->batch == 1) return d;
+    }
+}
+
 void detector_close(detector *d)
 {
     if (!d) return;
@@ -149,17 +157,20 @@ void detector_close(detector *d)
 }
 
 /* A short batch is filled up with its first image, in which nothing is looked for. */
-static const suppress_report *run_plan(detector *d, const image *images, int count,
-                                       detect_limits limits, error *err)
+static const suppress_report *run_plan(detector *d, const image *images, const image_region *parts,
+                                       int count, detect_limits limits, error *err)
 {
     const net_settings *s = &d->net->settings;
     sample *samples = plan_feed(d->plan, plan_get_ports(d->plan)->input);
     decode_request *requests = plan_feed(d->plan, d->ports.decode);
     for (int i = 0; i < d->request.batch; i++) {
-        const image *im = &images[i < count ? i : 0];
-        fit_frame frame = fit_find_frame(im, s->width, s->height, d->request.letter_box);
-        if (limits.in_pixels) frame = fit_frame_in_pixels(frame, im);
-        samples[i] = fit_sample(im, s->width, s->height, d->request.letter_box);
+        int at = i < count ? i : 0;
+        const image *im = &images[parts ? 0 : at];
+        image_region part = parts ? parts[at] : (image_region){0, 0, im->width, im->height};
+        image seen = {.width = part.width, .height = part.height};
+        fit_frame frame = fit_find_frame(&seen, s->width, s->height, d->request.letter_box);
+        if (limits.in_pixels) frame = fit_frame_in_pixels(frame, &seen);
+        samples[i] = fit_region(im, part, s->width, s->height, d->request.letter_box);
         requests[i] = (decode_request){i < count ? limits.threshold : INFINITY, frame.left,
                                        frame.top, frame.width, frame.height};
     }
@@ -187,11 +198,11 @@ static bool fetch_lists(detector *d, detection_list *found, const suppress_repor
            device_read(d->net->device, d->on_host, d->on_device, total * sizeof(detection), err);
 }
 
-bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
-                  detect_limits limits, error *err)
+bool detector_run_parts(detector *d, detection_list *found, const image *on_device,
+                        const image_region *parts, int count, detect_limits limits, error *err)
 {
     for (;;) {
-        const suppress_report *reports = run_plan(d, on_device, count, limits, err);
+        const suppress_report *reports = run_plan(d, on_device, parts, count, limits, err);
         if (!reports) return false;
         size_t total = 0;
         bool finite = true;
@@ -202,6 +213,12 @@ bool detector_run(detector *d, detection_list *found, const image *on_device, in
         if (finite && total <= d->capacity) return fetch_lists(d, found, reports, count, err);
         if (!(finite ? reserve_lists(d, total + total / 2, err) : widen(d, err))) return false;
     }
+}
+
+bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
+                  detect_limits limits, error *err)
+{
+    return detector_run_parts(d, found, on_device, NULL, count, limits, err);
 }
 
 bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,

@@ -23,6 +23,9 @@ bool detector_check(const net *n, error *err);
 detector *detector_open(net *n, const detector_request *request, error *err);
 void detector_close(detector *d); /* takes NULL */
 
+/* The same, but halves the request's batch until memory holds it. */
+detector *detector_open_to_fit(net *n, detector_request *request, error *err);
+
 typedef struct {
     float threshold; /* that a score must exceed */
     float overlap;   /* by more than which a box suppresses a weaker one of its class */
@@ -43,6 +46,10 @@ typedef struct {
 bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
                   detect_limits limits, error *err);
 
+/* The same for `count` parts of one image, each of which is measured as if it were an image. */
+bool detector_run_parts(detector *d, detection_list *found, const image *on_device,
+                        const image_region *parts, int count, detect_limits limits, error *err);
+
 /* The same for one image in the host's memory. */
 bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,
                       error *err);
@@ -57,6 +64,19 @@ static inline int detection_compare_scores(const float *a, const float *b, int c
     for (int c = classes - 1; c >= 0; c--)
         if (a[c] != b[c]) return a[c] > b[c] ? -1 : 1;
     return 0;
+}
+
+/* A box in pixels, from its top left corner. */
+typedef struct {
+    double left, top, width, height;
+} pixel_box;
+
+/* What lies within an image of this size, of a box in fractions of it. */
+static inline pixel_box box_in_pixels(box b, int width, int height)
+{
+    double left = fmin(fmax(b.x - b.w / 2.0, 0), 1), right = fmin(fmax(b.x + b.w / 2.0, 0), 1);
+    double top = fmin(fmax(b.y - b.h / 2.0, 0), 1), bottom = fmin(fmax(b.y + b.h / 2.0, 0), 1);
+    return (pixel_box){left * width, top * height, (right - left) * width, (bottom - top) * height};
 }
 
 /* Darknet leaves the classes with such names out of what it prints. */

@@ -4,41 +4,6 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-/* An image's record becomes text at once: a tree of them all would be far larger. */
-struct detect_json {
-    const char *const *names;
-    FILE *stream;
-    char *text;
-    size_t size;
-    int frames;
-};
-
-static bool out_of_memory(error *err)
-{
-    return error_set(err, "out of memory for the JSON file\n  fix: give fewer images in one run");
-}
-
-detect_json *detect_json_open(const char *const *names, error *err)
-{
-    detect_json *j = calloc(1, sizeof *j);
-    if (j && (j->stream = open_memstream(&j->text, &j->size))) {
-        j->names = names;
-        fputc('[', j->stream);
-        return j;
-    }
-    free(j);
-    out_of_memory(err);
-    return NULL;
-}
-
-void detect_json_close(detect_json *j)
-{
-    if (!j) return;
-    fclose(j->stream);
-    free(j->text);
-    free(j);
-}
-
 /* Of the character that the text starts with, or 0 if that is not UTF-8. */
 static size_t character_length(const char *text)
 {
@@ -96,6 +61,7 @@ bool detect_json_write_frame(FILE *to, const json_frame *frame, const char *cons
         whole = detect_json_write_string(to, frame->path);
         fputs(", \n", to);
     }
+    if (frame->video_frame) fprintf(to, " \"video_frame\":%d, \n", frame->video_frame);
     if (frame->width)
         fprintf(to, " \"image_width\":%d, \"image_height\":%d, \n", frame->width, frame->height);
     fputs(" \"objects\": [ \n", to);
@@ -108,19 +74,42 @@ bool detect_json_write_frame(FILE *to, const json_frame *frame, const char *cons
     return whole;
 }
 
-bool detect_json_add(detect_json *j, const json_frame *frame, error *err)
+static void write_bbox(FILE *to, const json_frame *frame, const detection *d)
 {
-    fputs(j->frames++ ? ", \n" : "\n", j->stream);
-    return detect_json_write_frame(j->stream, frame, j->names) || out_of_memory(err);
+    pixel_box b = box_in_pixels(d->bounds, frame->width, frame->height);
+    fprintf(to, "\"bbox\":[%.2f,%.2f,%.2f,%.2f]", b.left, b.top, b.width, b.height);
 }
 
-const char *detect_json_finish(detect_json *j, size_t *size, error *err)
+bool detect_json_write_line(FILE *to, const json_frame *frame, const char *const *names)
 {
-    fputs("\n]\n", j->stream);
-    if (fflush(j->stream) != 0 || ferror(j->stream)) {
-        out_of_memory(err);
-        return NULL;
+    fprintf(to, "{\"frame_id\":%" PRId64 ",\"filename\":", frame->id);
+    bool whole = detect_json_write_string(to, frame->path);
+    if (frame->video_frame) fprintf(to, ",\"video_frame\":%d", frame->video_frame);
+    fprintf(to, ",\"image_width\":%d,\"image_height\":%d,\"objects\":[", frame->width,
+            frame->height);
+    for (int i = 0; whole && i < frame->found.count; i++) {
+        const detection *d = &frame->found.items[i];
+        fprintf(to, "%s{\"class_id\":%d,\"name\":", i ? "," : "", d->class_id);
+        whole = detect_json_write_string(to, names[d->class_id]);
+        fprintf(to, ",\"confidence\":%f,", d->score);
+        write_bbox(to, frame, d);
+        fputc('}', to);
     }
-    *size = j->size;
-    return j->text;
+    fputs("]}\n", to);
+    return whole;
+}
+
+bool detect_json_write_coco(FILE *to, const json_frame *frame, const char *image_id,
+                            const int64_t *categories)
+{
+    bool whole = true, is_number = *image_id && !image_id[strspn(image_id, "0123456789")];
+    for (int i = 0; whole && i < frame->found.count; i++) {
+        const detection *d = &frame->found.items[i];
+        fprintf(to, "%s{\"image_id\":%s", i ? ",\n" : "", is_number ? image_id : "");
+        whole = is_number || detect_json_write_string(to, image_id);
+        fprintf(to, ",\"category_id\":%" PRId64 ",", categories[d->class_id]);
+        write_bbox(to, frame, d);
+        fprintf(to, ",\"score\":%f}", d->score);
+    }
+    return whole;
 }

@@ -1,4 +1,5 @@
-/* Detections as JSON, laid out line for line like Darknet's `-out` file. */
+/* Detections as JSON. A byte of a name that is not UTF-8 becomes U+FFFD. These functions fail for
+ * lack of memory only. */
 #pragma once
 
 #include "tasks/detect.h"
@@ -10,20 +11,18 @@ typedef struct {
     const char *path;  /* may be NULL */
     int width, height; /* of the image; they are left out if 0 */
     detection_list found;
+    int video_frame; /* from 1; it is left out if 0 */
 } json_frame;
 
-/* A byte of a name that is not UTF-8 becomes U+FFFD. These fail for lack of memory only. */
+/* Laid out line for line like a record of Darknet's `-out` file. */
 bool detect_json_write_frame(FILE *to, const json_frame *frame, const char *const *names);
+
+/* One line, with the boxes in pixels. The frame has a path and a size. */
+bool detect_json_write_line(FILE *to, const json_frame *frame, const char *const *names);
+
+/* COCO's result records, with commas between them. An id of digits alone is written as a number,
+ * and has no leading zeros. */
+bool detect_json_write_coco(FILE *to, const json_frame *frame, const char *image_id,
+                            const int64_t *categories);
+
 bool detect_json_write_string(FILE *to, const char *text);
-
-/* A whole document of frames. */
-typedef struct detect_json detect_json;
-
-/* `names` must outlive it. */
-detect_json *detect_json_open(const char *const *names, error *err);
-void detect_json_close(detect_json *j); /* takes NULL */
-
-bool detect_json_add(detect_json *j, const json_frame *frame, error *err);
-
-/* Ends the document and gives its text, which lasts until it is closed. */
-const char *detect_json_finish(detect_json *j, size_t *size, error *err);

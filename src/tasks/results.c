@@ -44,27 +44,27 @@ static bool is_json(const results *r)
     return r->form == FORM_COCO || r->form == FORM_BDD;
 }
 
-static bool file_begin(results_file *f, const char *path, error *err)
+static bool gather_file(results_file *f, const char *path, error *err)
 {
     f->path = path;
     return path &&
            ((f->stream = open_memstream(&f->text, &f->size)) || error_set(err, "out of memory"));
 }
 
-static void file_drop(results_file *f)
+static void drop_file(results_file *f)
 {
     if (f->stream) fclose(f->stream);
     free(f->text);
     *f = (results_file){0};
 }
 
-static bool file_end(results_file *f, error *err)
+static bool write_file(results_file *f, error *err)
 {
     bool written =
         fflush(f->stream) == 0 && !ferror(f->stream)
             ? file_write(f->path, f->text, f->size, err)
             : error_set(err, "%s: does not fit in memory\n  fix: list fewer images", f->path);
-    file_drop(f);
+    drop_file(f);
     return written;
 }
 
@@ -140,7 +140,7 @@ static bool open_files(results *r, error *err)
     }
     for (int i = 0; i < count; i++) {
         paths[i] = path_of(r, r->form == FORM_VOC ? q->names[i] : "", err);
-        if (!file_begin(&r->files[i], paths[i], err)) return false;
+        if (!gather_file(&r->files[i], paths[i], err)) return false;
     }
     const char *repeated = find_repeated(paths, count);
     if (repeated)
@@ -171,13 +171,12 @@ results *results_open(const results_request *request, error *err)
 void results_close(results *r)
 {
     if (!r) return;
-    for (int i = 0; i < r->file_count; i++) file_drop(&r->files[i]);
+    for (int i = 0; i < r->file_count; i++) drop_file(&r->files[i]);
     arena memory = r->memory; /* `r` is in it */
     arena_free(&memory);
 }
 
-/* COCO's 80 classes have ids from 1 to 90. */
-static int coco_category(int class_id, int classes)
+int results_coco_category(int class_id, int classes)
 {
     static const int unused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
     int id = class_id + 1;
@@ -199,7 +198,7 @@ static bool write_record(results *r, const char *id, const detection *d, float w
     case FORM_COCO:
         fprintf(to,
                 "{\"image_id\":%s, \"category_id\":%d, \"bbox\":[%f, %f, %f, %f], \"score\":%f}",
-                id, coco_category(d->class_id, r->request.classes), left, top, right - left,
+                id, results_coco_category(d->class_id, r->request.classes), left, top, right - left,
                 bottom - top, d->score);
         break;
     case FORM_BDD:
@@ -232,18 +231,18 @@ bool results_add(results *r, const dataset_item *item, int width, int height, de
     if (!id) return false;
     if (r->form == FORM_KITTI) {
         const char *suffix = arena_format(&r->memory, err, "/data/%s", id);
-        if (!suffix || !file_begin(r->files, path_of(r, suffix, err), err)) return false;
+        if (!suffix || !gather_file(r->files, path_of(r, suffix, err), err)) return false;
     }
     for (int i = 0; i < found.count; i++)
         if (!write_record(r, id, &found.items[i], (float)width, (float)height))
             return error_set(err, "out of memory");
-    return r->form != FORM_KITTI || file_end(r->files, err);
+    return r->form != FORM_KITTI || write_file(r->files, err);
 }
 
 bool results_finish(results *r, error *err)
 {
     if (is_json(r)) fputs("\n]\n", r->files->stream);
     for (int i = 0; i < r->file_count; i++)
-        if (r->files[i].stream && !file_end(&r->files[i], err)) return false;
+        if (r->files[i].stream && !write_file(&r->files[i], err)) return false;
     return true;
 }

@@ -20,13 +20,12 @@ struct scorer {
 static bool open_detector(scorer *s, net *n, dtype type, error *err)
 {
     int images = MAX(ranks_share(n->ranks, s->set->count).count, 1);
-    s->batch = model_choose_batch(n, n->settings.width, n->settings.height, images);
-    for (;; s->batch /= 2) {
-        detector_request request = {type, s->batch, n->settings.letter_box,
-                                    .darknet_order = s->darknet_order};
-        s->detector = detector_open(n, &request, err);
-        if (s->detector || !err->out_of_memory || s->batch == 1) return s->detector != NULL;
-    }
+    int batch = model_choose_batch(n, n->settings.width, n->settings.height, images);
+    detector_request request = {type, batch, n->settings.letter_box,
+                                .darknet_order = s->darknet_order};
+    s->detector = detector_open_to_fit(n, &request, err);
+    s->batch = request.batch;
+    return s->detector != NULL;
 }
 
 /* Caching drops the unreadable images, so the rest are paired with their difficult boxes after. */

@@ -25,7 +25,7 @@ void input_write_300_boxes(void)
 
 static char *encode_jpeg(image im, size_t *size)
 {
-    char *bytes = image_encode_jpeg(&im, size, test_error());
+    char *bytes = image_encode_jpeg(&im, NULL, size, test_error());
     assert_ok(bytes);
     test_defer(free, bytes);
     return bytes;
