@@ -97,15 +97,16 @@ bool array_read(float *to, const char *path, const net_settings *input, error *e
     return read;
 }
 
-bool arrays_check(const dataset *set, const net_settings *input, error *err)
+bool arrays_check(const dataset *set, const net_settings *input, rank_group *ranks, error *err)
 {
     arena scratch = {0};
+    rank_share own = ranks_share(ranks, set->count);
     float *values = ARENA_NEW(&scratch, float, array_floats(input), err);
     bool sound = values != NULL;
-    for (int i = 0; sound && i < set->count; i++)
+    for (int i = own.first; sound && i < own.first + own.count; i++)
         sound = array_read(values, set->items[i].path, input, err);
     arena_free(&scratch);
-    return sound;
+    return ranks_all(ranks, sound, err);
 }
 
 void array_header(char header[ARRAY_HEADER_BYTES], int depth, int height, int width)

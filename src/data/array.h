@@ -1,6 +1,7 @@
 /* Signals and volumes, as NumPy's .npy files. */
 #pragma once
 
+#include "base/ranks.h"
 #include "data/dataset.h"
 #include "layers/net_section.h"
 
@@ -26,8 +27,9 @@ static inline size_t array_floats(const net_settings *input)
  * Sides of 1 may be left out. */
 bool array_read(float *to, const char *path, const net_settings *input, error *err);
 
-/* Reads every array of a set, so that a fault stops a run before it starts. */
-bool arrays_check(const dataset *set, const net_settings *input, error *err);
+/* Reads every array of a set, so that a fault stops a run before it starts. Ranks share the work.
+ */
+bool arrays_check(const dataset *set, const net_settings *input, rank_group *ranks, error *err);
 
 /* A file of float32 values starts with this. */
 enum { ARRAY_HEADER_BYTES = 128 };

@@ -188,7 +188,7 @@ class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, e
                                    MAX(ranks_share(n->ranks, set->count).count, 1));
     s->classifier = classifier_open_to_fit(n, type, &batch, dataset_holds_arrays(set), err);
     if (s->classifier && (s->classifier->arrays
-                              ? arrays_check(set, &n->settings, err)
+                              ? arrays_check(set, &n->settings, n->ranks, err)
                               : (s->images = image_cache_open(n->device, set, &keep, err)) != NULL))
         return s;
     class_scorer_close(s);

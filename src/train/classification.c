@@ -34,8 +34,6 @@ static bool read_sets(classification_task *t, const data_file *data, bool scored
         !warn_of_empty_classes(t, classes.count, err))
         return false;
     t->task.planar_input = dataset_holds_arrays(&t->task.training);
-    if (t->task.planar_input && !arrays_check(&t->task.training, &t->task.net->settings, err))
-        return false;
     if (!scored) return true;
     t->top = classes_top(data);
     if (t->top > 1 && t->top < classes.count &&
@@ -51,6 +49,8 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
     const net_settings *s = &task->net->settings;
     int side = MAX(MAX(s->min_crop, s->max_crop), 2 * MAX(largest.width, largest.height));
     cache_request keep = {s->channels, .min_width = side, .min_height = side};
+    if (task->planar_input && !arrays_check(&task->training, s, task->net->ranks, err))
+        return false;
     if (!task->planar_input &&
         !(task->source.images = train_cache_images(task->net, &task->training, keep, err)))
         return false;
