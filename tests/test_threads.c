@@ -1,7 +1,9 @@
 #include "test.h"
 
+#include "base/host.h"
 #include "base/threads.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -29,6 +31,7 @@ TEST(runs_every_item_once)
         for (int round = 0; round < 1000; round++) {
             int items = round % (MAX_ITEMS + 1), total = 0;
             visits v = {0};
+            thread_pool_keep_awake(pool, round % 8 < 3);
             thread_pool_run(pool, (size_t)items, visit, &v);
             for (int i = 0; i < MAX_ITEMS; i++) assert_int_equal(v.of_item[i], i < items);
             for (int i = 0; i < threads; i++) total += v.of_thread[i];
@@ -73,4 +76,32 @@ TEST(follows_the_affinity_mask)
     assert_ok(pool);
     assert_int_equal(thread_pool_size(pool), 1);
     thread_pool_close(pool);
+}
+
+static int quota_given(const char *membership)
+{
+    return host_cpu_quota(test_write("cgroup", membership), test_path("mount"));
+}
+
+TEST(takes_the_least_quota_of_the_groups_above)
+{
+    test_write("mount/slice/job/cpu.max", "max 100000\n");
+    assert_int_equal(quota_given("0::/slice/job\n"), INT_MAX);
+    test_write("mount/cpu.max", "800000 100000\n");
+    assert_int_equal(quota_given("0::/not/mounted\n"), 8);
+    test_write("mount/slice/cpu.max", "250000 100000\n");
+    assert_int_equal(quota_given("0::/slice/job\n"), 3);
+    assert_int_equal(quota_given("0::/\n"), 8);
+    assert_int_equal(quota_given("nonsense"), INT_MAX);
+}
+
+TEST(reads_the_quota_of_first_version_groups)
+{
+    const char *membership = "3:cpuset:/other\n2:cpu,cpuacct:/docker/1f\n";
+    test_write("mount/cpu/cpu.cfs_period_us", "100000\n");
+    test_write("mount/cpu/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(quota_given(membership), INT_MAX);
+    test_write("mount/cpu/cpu.cfs_quota_us", "50000\n");
+    assert_int_equal(quota_given(membership), 1);
+    assert_int_equal(quota_given("3:cpuset:/\n"), INT_MAX);
 }

@@ -1,9 +1,12 @@
 #include "base/host.h"
 
+#include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* The number after `label` at the start of one of the file's lines, or SIZE_MAX. */
 static size_t read_number(const char *path, const char *label, size_t unit)
@@ -36,4 +39,74 @@ size_t host_free_bytes(void)
         shell =
             room_under(address_space.rlim_cur, read_number("/proc/self/status", "VmSize:", 1024));
     return MIN(machine, MIN(container, shell));
+}
+
+size_t host_cache_bytes(void)
+{
+    size_t bytes = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "", 1024);
+    return bytes == SIZE_MAX ? 1 << 20 : bytes;
+}
+
+/* The first two numbers of a group's file. A word such as "max", and all after it, reads as 0. */
+static void read_pair(long long pair[2], const char *folder, const char *name)
+{
+    char path[PATH_MAX + 32], line[64] = "", *rest;
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "r");
+    if (file && !fgets(line, sizeof line, file)) line[0] = 0;
+    if (file) fclose(file);
+    pair[0] = strtoll(line, &rest, 10);
+    pair[1] = strtoll(rest, NULL, 10);
+}
+
+static int quota_of_group(const char *folder, bool unified)
+{
+    long long first[2], second[2];
+    read_pair(first, folder, unified ? "cpu.max" : "cpu.cfs_quota_us");
+    read_pair(second, folder, "cpu.cfs_period_us");
+    long long quota = first[0], period = unified ? first[1] : second[0];
+    return quota > 0 && period > 0 ? (int)MIN(DIVIDE_UP(quota, period), INT_MAX) : INT_MAX;
+}
+
+/* Every group above counts too. A container that has only its own group mounted finds it last. */
+static int quota_along_path(const char *mount, const char *path, bool unified)
+{
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s%s%s", mount, unified ? "" : "/cpu", path);
+    int least = INT_MAX;
+    for (char *end = strchr(folder, 0); end && end >= folder + strlen(mount);
+         end = strrchr(folder, '/')) {
+        *end = 0;
+        int quota = quota_of_group(folder, unified);
+        least = MIN(least, quota);
+    }
+    return least;
+}
+
+int host_cpu_quota(const char *membership, const char *mount)
+{
+    FILE *file = fopen(membership, "r");
+    int least = INT_MAX;
+    for (char line[PATH_MAX]; file && fgets(line, sizeof line, file);) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":"), *path = strsep(&rest, "\n");
+        for (const char *name; path && (name = strsep(&controllers, ","));) {
+            bool unified = !*name;
+            if (!unified && strcmp(name, "cpu") != 0) continue;
+            int quota = quota_along_path(mount, path, unified);
+            least = MIN(least, quota);
+        }
+    }
+    if (file) fclose(file);
+    return least;
+}
+
+int host_usable_cpus(void)
+{
+    cpu_set_t allowed; /* the call fails on a machine with more than this holds */
+    long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
+    int quota = host_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return (int)MAX(MIN(cpus, quota), 1);
 }

@@ -5,15 +5,21 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
+#include "base/host.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-/* Longer than the gap between two layers, and short beside a time slice. */
-#define SPIN_SECONDS 100e-6
+/* A waiting thread spins for longer than the gap between two layers. Then it sleeps, unless the
+ * pool is kept awake: in that case it first offers its core to any other thread that wants it. */
+#define SPIN_SECONDS 50e-6
+#define YIELD_SECONDS 5e-3
 
 typedef struct {
     _Alignas(64) atomic_size_t next;
@@ -26,17 +32,15 @@ typedef struct {
 typedef struct {
     _Alignas(64) atomic_uint value;
     atomic_int sleepers;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
 } beacon;
 
 struct thread_pool {
     beacon phase;   /* odd while a loop may be joined */
     beacon working; /* how many workers are inside the loop */
-    arena memory;
+    _Alignas(64) arena memory;
     member *members; /* the caller is the first */
     int size;
-    atomic_bool closing;
+    atomic_bool closing, awake;
     thread_task *task;
     void *context;
 };
@@ -53,27 +57,25 @@ static void relax(void)
 static void beacon_add(beacon *b, int change)
 {
     atomic_fetch_add(&b->value, (unsigned)change);
-    if (!atomic_load(&b->sleepers)) return;
-    pthread_mutex_lock(&b->lock);
-    pthread_cond_broadcast(&b->changed);
-    pthread_mutex_unlock(&b->lock);
+    if (atomic_load(&b->sleepers)) syscall(SYS_futex, &b->value, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-static void beacon_await_change(beacon *b, unsigned from)
+static void beacon_await_change(beacon *b, unsigned from, const thread_pool *pool)
 {
-    double deadline = clock_seconds() + SPIN_SECONDS;
-    do {
+    for (double start = clock_seconds(), waited = 0; waited < YIELD_SECONDS;) {
         for (int i = 0; i < 32; i++) {
             if (atomic_load(&b->value) != from) return;
             relax();
         }
-    } while (clock_seconds() < deadline);
-
-    pthread_mutex_lock(&b->lock);
+        waited = clock_seconds() - start;
+        if (waited < SPIN_SECONDS) continue;
+        if (!atomic_load(&pool->awake)) break;
+        sched_yield();
+    }
     atomic_fetch_add(&b->sleepers, 1);
-    while (atomic_load(&b->value) == from) pthread_cond_wait(&b->changed, &b->lock);
+    while (atomic_load(&b->value) == from)
+        syscall(SYS_futex, &b->value, FUTEX_WAIT_PRIVATE, from, NULL);
     atomic_fetch_sub(&b->sleepers, 1);
-    pthread_mutex_unlock(&b->lock);
 }
 
 static void take_items(thread_pool *pool, int thread)
@@ -102,21 +104,13 @@ static void *work(void *argument)
                 take_items(pool, (int)(self - pool->members));
             beacon_add(&pool->working, -1);
         }
-        beacon_await_change(&pool->phase, phase);
+        beacon_await_change(&pool->phase, phase, pool);
     }
-}
-
-static int usable_cpus(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-    long online = sysconf(_SC_NPROCESSORS_ONLN); /* more than a cpu_set_t holds */
-    return online > 0 ? (int)online : 1;
 }
 
 thread_pool *thread_pool_open(int threads, error *err)
 {
-    if (threads <= 0) threads = usable_cpus();
+    if (threads <= 0) threads = host_usable_cpus();
     arena memory = {0};
     thread_pool *pool = ARENA_NEW(&memory, thread_pool, 1, err);
     member *members = pool ? ARENA_NEW(&memory, member, (size_t)threads, err) : NULL;
@@ -124,12 +118,7 @@ thread_pool *thread_pool_open(int threads, error *err)
         arena_free(&memory);
         return NULL;
     }
-    *pool = (thread_pool){
-        .phase = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
-        .working = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
-        .memory = memory,
-        .members = members,
-    };
+    *pool = (thread_pool){.memory = memory, .members = members};
     for (pool->size = 1; pool->size < threads; pool->size++) {
         member *worker = &members[pool->size];
         worker->pool = pool;
@@ -161,6 +150,11 @@ int thread_pool_size(const thread_pool *pool)
     return pool->size;
 }
 
+void thread_pool_keep_awake(thread_pool *pool, bool awake)
+{
+    atomic_store(&pool->awake, awake);
+}
+
 void thread_pool_run(thread_pool *pool, size_t items, thread_task *task, void *context)
 {
     if (items <= 1 || pool->size == 1) {
@@ -178,5 +172,5 @@ void thread_pool_run(thread_pool *pool, size_t items, thread_task *task, void *c
     take_items(pool, 0);
     atomic_fetch_add(&pool->phase.value, 1); /* wakes nobody: there is nothing to do */
     for (unsigned inside; (inside = atomic_load(&pool->working.value)) != 0;)
-        beacon_await_change(&pool->working, inside);
+        beacon_await_change(&pool->working, inside, pool);
 }
