@@ -8,10 +8,20 @@
 
 enum { CASES_PER_OP = 32, MANY_THREADS = 5 };
 
-/* Every fourth is large enough for several blocks, splits and slabs. */
+/* Every fourth is large enough for several blocks, splits and slabs, and as many suit Winograd. */
 static void build_conv(trial *t, int number)
 {
     conv_shape shape = odd_conv_shape(t, number);
+    if (number % 4 == 1) {
+        window_axis axis = {3, 1, 1, TRIAL_PICK(t, 0, 1, 1, 1)};
+        shape = (conv_shape){trial_between(t, 1, 3),
+                             trial_between(t, 8, 40),
+                             trial_between(t, 8, 40),
+                             TRIAL_PICK(t, 16, 32, 48, 80, 144),
+                             TRIAL_PICK(t, 16, 32, 48, 67, 144),
+                             {{axis, axis}, 1}};
+        if (trial_chance(t, 2)) shape.h &= -2, shape.w &= -2; /* so that it can be pooled */
+    }
     if (number % 4 == 3) {
         int size = TRIAL_PICK(t, 1, 3, 3, 5);
         window_axis axis = {size, TRIAL_PICK(t, 1, 1, 2), 1, size / 2};
@@ -43,6 +53,31 @@ static const struct {
     {OP_UPDATE, build_update},
 };
 
+static void run_ops(device *d, op *ops, int count)
+{
+    device_program *program = d->compile(d, ops, count, test_error());
+    assert_ok(program);
+    d->run(d, program);
+    d->discard(d, program);
+}
+
+/* Runs a convolution that has just run again, with its weights laid out ahead. */
+static void compare_layouts(device *d, op conv)
+{
+    conv.layout = d->wanted_layout(d, &conv);
+    if (!conv.layout.panel || !conv.out.data || conv.addend.data == conv.out.data) return;
+    op convert = {OP_CONVERT, .in = conv.weights, .layout = conv.layout};
+    conv.weights.stride = ROUND_UP(conv.weights.c, conv.layout.panel);
+    conv.weights.data =
+        test_alloc(tensor_pixels(conv.weights) * conv.weights.stride, sizeof(float));
+    convert.out = conv.weights;
+    size_t bytes = tensor_span(conv.out);
+    const void *before = memcpy(test_alloc(bytes, 1), conv.out.data, bytes);
+    *(float *)conv.out.data = NAN;
+    run_ops(d, (op[]){convert, conv}, 2);
+    if (memcmp(before, conv.out.data, bytes) != 0) test_case_fail("the layout changes the result");
+}
+
 static void compare_devices(device *alone, device *crowd, int row, int number)
 {
     trial trials[2];
@@ -54,6 +89,7 @@ static void compare_devices(device *alone, device *crowd, int row, int number)
     }
     if (memcmp(results[0].bytes, results[1].bytes, results[0].size) != 0)
         test_case_fail("%s and %s differ", alone->name, crowd->name);
+    if (vectorised[row].kind == OP_CONV) compare_layouts(crowd, trials[1].op);
     for (int i = 0; i < 2; i++) arena_free(&trials[i].memory);
 }
 

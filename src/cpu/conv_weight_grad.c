@@ -1,8 +1,8 @@
-/* OP_CONV_WEIGHT_GRAD, as a sweep (see sweep.h) whose products run over the positions. The blocks
+/* OP_CONV_WEIGHT_GRAD, as direct products (see band.h) that run over the positions. The blocks
  * are shared among slabs, each with sums of its own, which are then added in order. That cut
  * depends on the shape alone, and so does the result. Further threads share out the rows of the
  * sums. */
-#include "cpu/sweep.h"
+#include "cpu/band.h"
 
 enum {
     BLOCK_FLOATS = 4096, /* a block's panel of the gradient stays in the first-level cache */
@@ -16,7 +16,8 @@ enum {
 
 typedef struct {
     const op *o;
-    sweep s;
+    const sweep *s;
+    bands bands;
     int slabs;
     int parts, part_rows; /* tasks for each slab and split */
     size_t panel_floats;
@@ -26,33 +27,36 @@ typedef struct {
 
 static float *slab_sums(const weight_grad_job *job, int slab, int index)
 {
-    return job->sums + ((size_t)slab * job->s.panels + index) * job->panel_floats;
+    return job->sums + ((size_t)slab * job->s->panels + index) * job->panel_floats;
 }
 
 static void sum_slab(void *context, size_t task, int thread)
 {
     static const float zeros[PANEL_MAX_LANES];
     const weight_grad_job *job = context;
-    const sweep *s = &job->s;
+    const sweep *s = job->s;
+    const bands *cut = &job->bands;
     int first_row = (int)task % job->parts * job->part_rows;
-    int split = (int)task / job->parts % s->splits, first_panel = split * s->task_panels;
-    int slab = (int)task / job->parts / s->splits;
-    int first_block = (int)((int64_t)s->blocks * slab / job->slabs);
-    int end_block = (int)((int64_t)s->blocks * (slab + 1) / job->slabs);
-    float *packed = job->packed + s->table_size * s->panel_width * thread;
+    int split = (int)task / job->parts % cut->splits, first_panel = split * cut->split_panels;
+    int slab = (int)task / job->parts / cut->splits;
+    int first_block = (int)((int64_t)cut->blocks * slab / job->slabs);
+    int end_block = (int)((int64_t)cut->blocks * (slab + 1) / job->slabs);
+    float *packed = job->packed + cut->table_size * s->layout.panel * thread;
     for (int b = first_block; b < end_block; b++) {
-        sweep_block block = sweep_load_block(s, b, split, thread);
-        for (int i = first_panel; i < MIN(first_panel + s->task_panels, s->panels); i++) {
+        band_fill(cut, b, split, thread);
+        band block = band_of(cut, b, split, thread);
+        for (int i = first_panel; i < MIN(first_panel + cut->split_panels, s->panels); i++) {
             panel p = sweep_panel(s, i);
             float *sums = slab_sums(job, slab, i) + (size_t)first_row * p.width;
-            sweep_pack_panel(s, packed, &p, s->target, block.target_pixels[0], block.positions);
+            sweep_copy_panel(s, packed, &p, &s->target, block.target_pixels[0], block.positions);
             s->kernels->multiply(&(product){
                 .sums = sums,
                 .start = b == first_block ? zeros : sums,
                 .start_pitch = b == first_block ? 0 : (size_t)p.width,
                 .a = block.source + (p.source_channel - block.first_channel),
                 .b = packed,
-                .row_offsets = s->tap_offsets + first_row,
+                .b_pitch = (size_t)p.width,
+                .row_offsets = cut->tap_offsets + first_row,
                 .step_offsets = block.position_offsets,
                 .rows = MIN(job->part_rows, s->depth - first_row),
                 .depth = block.positions,
@@ -67,7 +71,7 @@ static void add_slabs(void *context, size_t task, int thread)
 {
     (void)thread;
     const weight_grad_job *job = context;
-    const sweep *s = &job->s;
+    const sweep *s = job->s;
     size_t first = task * TOTAL_ROWS;
     int rows = MIN(TOTAL_ROWS, s->depth - (int)first);
     for (int index = 0; index < s->panels; index++) {
@@ -84,29 +88,23 @@ static void add_slabs(void *context, size_t task, int thread)
     }
 }
 
-void cpu_conv_weight_grad(cpu_queue *q, const op *o)
+void sweep_direct_grad(cpu_queue *q, const sweep *s, const op *o)
 {
-    weight_grad_job job = {.o = o};
-    sweep *s = &job.s;
-    *s = (sweep){
-        .source = &o->in,
-        .target = &o->grad,
-        .y = sweep_forward_axis(o->conv.window.y, o->grad.h),
-        .x = sweep_forward_axis(o->conv.window.x, o->grad.w),
-    };
-    sweep_set_channels(s, q, o->conv.groups);
-    sweep_cut(s, q, MAX(BLOCK_FLOATS / s->panel_width, 128), TASK_COLUMNS / s->panel_width);
+    weight_grad_job job = {o, .s = s};
+    bands *cut = &job.bands;
+    *cut = bands_plan(s, TASK_COLUMNS / s->layout.panel, 1);
+    bands_cut(cut, q, bands_fitting_units(cut, MAX(BLOCK_FLOATS / s->layout.panel, 128)));
 
-    job.panel_floats = ROUND_UP((size_t)s->depth, PRODUCT_ROWS) * s->panel_width;
+    job.panel_floats = ROUND_UP((size_t)s->depth, PRODUCT_ROWS) * s->layout.panel;
     size_t slab_floats = job.panel_floats * s->panels;
-    int most = MIN(s->blocks / SLAB_MIN_BLOCKS, (int)(SUMS_MAX_FLOATS / slab_floats));
-    job.slabs = MAX(MIN(DIVIDE_UP(TASKS, s->splits), most), 1);
-    int parts = DIVIDE_UP(TASKS_PER_THREAD * q->threads, job.slabs * s->splits);
+    int most = MIN(cut->blocks / SLAB_MIN_BLOCKS, (int)(SUMS_MAX_FLOATS / slab_floats));
+    job.slabs = MAX(MIN(DIVIDE_UP(TASKS, cut->splits), most), 1);
+    int parts = DIVIDE_UP(TASKS_PER_THREAD * q->threads, job.slabs * cut->splits);
     job.part_rows = ROUND_UP(DIVIDE_UP(s->depth, parts), PRODUCT_ROWS);
     job.parts = DIVIDE_UP(s->depth, job.part_rows);
 
     job.sums = cpu_scratch(q, job.slabs * slab_floats, sizeof(float));
-    job.packed = cpu_scratch(q, s->table_size * s->panel_width * q->threads, sizeof(float));
-    cpu_for(q, (size_t)job.slabs * s->splits * job.parts, sum_slab, &job);
+    job.packed = cpu_scratch(q, cut->table_size * s->layout.panel * q->threads, sizeof(float));
+    cpu_for(q, (size_t)job.slabs * cut->splits * job.parts, sum_slab, &job);
     cpu_for(q, DIVIDE_UP((size_t)s->depth, TOTAL_ROWS), add_slabs, &job);
 }

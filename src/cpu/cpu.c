@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 256 };
+enum { ALIGNMENT = 256, PAGE = 4 << 10, HUGE_PAGE = 2 << 20 };
 
 typedef struct {
     device base;
@@ -30,7 +31,7 @@ static void data_grad(cpu_queue *q, const op *o)
 
 static void dispatch(cpu_queue *q, const op *o)
 {
-    if (tensor_exists(o->pooled)) {
+    if (tensor_exists(o->pooled) && o->kind != OP_CONV) {
         cpu_activate_pooled(q, o);
         return;
     }
@@ -48,6 +49,7 @@ static void dispatch(cpu_queue *q, const op *o)
     case OP_CORRELATE_FIRST_GRAD:
     case OP_CORRELATE_SECOND_GRAD:
     case OP_CORRELATE_COORDS_GRAD: q->kernels->correlate(q, o); break;
+    case OP_CONVERT: (o->layout.panel ? cpu_lay_out_weights : cpu_portable)(q, o); break;
     case OP_COPY: q->kernels->copy(q, o); break;
     case OP_UPDATE: q->kernels->update(q, o); break;
     case OP_SUM_RANKS: op_sum_over_ranks(o, NULL); break;
@@ -81,6 +83,17 @@ static bool reads_narrow(device *d, const op *conv)
     return conv->in.c <= NARROW_PACK && conv->conv.groups == 1;
 }
 
+static bool pools_in_conv(device *d, const op *conv)
+{
+    (void)d;
+    return conv->conv.groups == 1;
+}
+
+static weight_layout wanted_layout(device *d, const op *conv)
+{
+    return cpu_conv_layout(((cpu_device *)d)->queue.kernels, conv);
+}
+
 static size_t free_bytes(device *d)
 {
     (void)d;
@@ -97,21 +110,32 @@ static void *out_of_memory(size_t bytes, error *err)
     return NULL;
 }
 
+static void touch_pages(void *memory, size_t huge_page, int thread)
+{
+    (void)thread;
+    for (size_t at = 0; at < HUGE_PAGE; at += PAGE)
+        ((volatile char *)memory)[huge_page * HUGE_PAGE + at] = 0;
+}
+
 /* The system grants more than it has and kills the process that touches it, so a large request is
- * checked first. */
+ * checked first, and then taken at once. Huge pages are quicker both to get and to use. */
 static void *allocate(device *d, size_t bytes, error *err)
 {
-    void *memory = NULL;
+    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT;
     bool fits = bytes < (64 << 20) || bytes <= free_bytes(d);
-    if (!fits || posix_memalign(&memory, ALIGNMENT, MAX(bytes, 1)) != 0)
-        return out_of_memory(bytes, err);
-    return memset(memory, 0, bytes);
+    char *block = fits ? calloc(1, alignment + bytes) : NULL;
+    if (!block) return out_of_memory(bytes, err);
+    char *memory = block + (alignment - (uintptr_t)block % alignment);
+    ((void **)memory)[-1] = block;
+    if (bytes >= HUGE_PAGE) (void)madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    cpu_for(&((cpu_device *)d)->queue, bytes / HUGE_PAGE, touch_pages, memory);
+    return memory;
 }
 
 static void release(device *d, void *memory)
 {
     (void)d;
-    free(memory);
+    if (memory) free(((void **)memory)[-1]);
 }
 
 static void upload(device *d, void *to, const void *from, size_t bytes)
@@ -145,7 +169,10 @@ static device_program *compile(device *d, const op *ops, int count, error *err)
 
 static void run(device *d, device_program *program)
 {
+    thread_pool *pool = ((cpu_device *)d)->queue.pool;
+    thread_pool_keep_awake(pool, true);
     for (int i = 0; i < program->count; i++) run_op(d, &program->ops[i], false);
+    thread_pool_keep_awake(pool, false);
 }
 
 static void discard(device *d, device_program *program)
@@ -191,7 +218,7 @@ device *cpu_open_with(const cpu_kernels *kernels, int threads, error *err)
         return out_of_memory(sizeof *cpu, err);
     }
     threads = thread_pool_size(pool);
-    cpu->queue = (cpu_queue){.kernels = kernels, .pool = pool, .threads = threads};
+    cpu->queue = (cpu_queue){kernels, pool, threads, .cache_bytes = host_cache_bytes()};
     cpu->base = (device){
         .train_type = DTYPE_F32,
         .infer_type = DTYPE_F32,
@@ -204,6 +231,8 @@ device *cpu_open_with(const cpu_kernels *kernels, int threads, error *err)
         .wait = wait_for,
         .scratch_bytes = scratch_bytes,
         .reads_narrow = reads_narrow,
+        .pools_in_conv = pools_in_conv,
+        .wanted_layout = wanted_layout,
         .compile = compile,
         .run = run,
         .discard = discard,

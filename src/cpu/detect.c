@@ -2,6 +2,8 @@
 #include "cpu/detect_suppress.h"
 #include "graph/detect_views.h"
 
+#include <float.h>
+
 typedef struct {
     const op *o;
     yolo_head head;
@@ -21,12 +23,12 @@ static float *copy_cell(float *to, const op *o, size_t pixel)
     return memcpy(to, cpu_at(&o->in, pixel, 0), (size_t)o->in.c * sizeof *to);
 }
 
-static void activate_image(void *context, size_t image, int thread)
+static void activate_row(void *context, size_t row, int thread)
 {
     (void)thread;
     const head_job *job = context;
     const op *o = job->o;
-    for (size_t pixel = image * job->cells; pixel < (image + 1) * job->cells; pixel++) {
+    for (size_t pixel = row * o->in.w; pixel < (row + 1) * o->in.w; pixel++) {
         float *out = cpu_at(&o->out, pixel, 0);
         memset(out, 0, (size_t)tensor_lanes(o->out) * sizeof *out);
         yolo_activate_cell(&job->head, copy_cell(out, o, pixel));
@@ -92,25 +94,28 @@ static void train_image(void *context, size_t image, int thread)
 
 static bool all_finite(const float *values, int count)
 {
-    int faults = 0;
-    for (int i = 0; i < count; i++) faults += !isfinite(values[i]);
-    return faults == 0;
+    int finite = 1;
+    for (int i = 0; i < count; i++) finite &= fabsf(values[i]) <= FLT_MAX;
+    return finite;
 }
 
-static void decode_image(void *context, size_t image, int thread)
+static void decode_row(void *context, size_t row, int thread)
 {
     const head_job *job = context;
     const op *o = job->o;
     const yolo_settings *s = &job->head.is;
+    const int image = (int)(row / o->in.h), first = (int)(row % o->in.h) * o->in.w;
     decode_request request = ((const decode_request *)o->other.data)[image];
-    uint8_t *states = slot_states(o->report, (int)image);
-    for (int cell = 0, slot = o->decode.first_slot; cell < job->cells; cell++) {
-        float *inputs = copy_cell(job->rows + thread * row_floats(o), o, image * job->cells + cell);
+    uint8_t *states = slot_states(o->report, image);
+    float *copy = job->rows + thread * row_floats(o);
+    int slot = o->decode.first_slot + first * s->anchors;
+    for (int cell = first; cell < first + o->in.w; cell++) {
+        const float *inputs = cpu_at(&o->in, (size_t)image * job->cells + cell, 0);
         bool finite = all_finite(inputs, o->in.c);
         for (int a = 0; a < s->anchors; a++, slot++, inputs += yolo_entries(s)) {
-            box *record = slot_box(o->out, (int)image, slot);
             bool found = finite && slot_may_pass(s, inputs, request) &&
-                         decode_slot(record, &job->head, cell, a, inputs, request);
+                         decode_slot(slot_box(o->out, image, slot), &job->head, cell, a,
+                                     memcpy(copy, inputs, yolo_entries(s) * sizeof *copy), request);
             states[slot] = !finite ? SLOT_NOT_FINITE : found ? SLOT_FOUND : SLOT_EMPTY;
         }
     }
@@ -125,8 +130,8 @@ void cpu_detect(cpu_queue *q, const op *o)
     head_job job = {.o = o, .head = op_head(o), .cells = o->in.h * o->in.w};
     job.rows = cpu_scratch(q, q->threads * row_floats(o), sizeof(float));
     job.places = cpu_scratch(q, tensor_pixels(o->truth), sizeof(truth_place));
-    thread_task *task = o->kind == OP_YOLO        ? activate_image
+    thread_task *task = o->kind == OP_YOLO        ? activate_row
                         : o->kind == OP_YOLO_LOSS ? train_image
-                                                  : decode_image;
-    cpu_for(q, (size_t)o->in.n, task, &job);
+                                                  : decode_row;
+    cpu_for(q, (size_t)o->in.n * (o->kind == OP_YOLO_LOSS ? 1 : o->in.h), task, &job);
 }

@@ -7,6 +7,8 @@
 #define KERNEL_TARGET __attribute__((target("avx2,fma")))
 #define VECTOR_LANES 8
 #define VECTOR_REGISTERS 16
+#define VECTOR_MAX __builtin_ia32_maxps256
+#define NARROW_KERNELS KERNELS
 
 #include "cpu/kernels/all.h"
 #endif

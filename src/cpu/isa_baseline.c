@@ -9,5 +9,6 @@
 #define VECTOR_REGISTERS 16
 #endif
 #define KERNEL_TARGET
+#define NARROW_KERNELS KERNELS
 
 #include "cpu/kernels/all.h"

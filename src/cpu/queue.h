@@ -12,6 +12,7 @@ typedef struct {
     const cpu_kernels *kernels;
     thread_pool *pool;
     int threads;
+    size_t cache_bytes; /* a core's second level; it may guide the cut, never the arithmetic */
     bool dry_run; /* the op's tensors have no data */
     char *scratch;
     size_t scratch_used;
@@ -28,6 +29,10 @@ static inline float *cpu_at(const tensor *t, size_t pixel, int channel)
 {
     return (float *)t->data + pixel * (size_t)t->stride + channel;
 }
+
+/* The order in which this OP_CONV wants its weights, and the OP_CONVERT that gives it. */
+weight_layout cpu_conv_layout(const cpu_kernels *kernels, const op *o);
+void cpu_lay_out_weights(cpu_queue *q, const op *o);
 
 void cpu_conv(cpu_queue *q, const op *o);
 void cpu_conv_data_grad(cpu_queue *q, const op *o);

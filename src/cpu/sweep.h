@@ -1,10 +1,5 @@
-/* A convolution and its gradients as matrix products, without ever building the matrix.
- *
- * A sweep moves a window over a source tensor. The element under tap t and channel k at position p
- * is at position_offsets[p] + tap_offsets[t, k], so two small tables stand for the matrix, and the
- * weight gradient only swaps them. A task takes a block of whole lines of positions and a run of
- * panels, which are as many result channels as the registers hold. Where the window leaves the
- * image, the task first copies its rows into a band with a border of zeros, in its own cache. */
+/* A convolution or its data gradient as a sweep: a window that moves over a source tensor. Its
+ * result is cut into panels, which are as many channels as the registers hold. */
 #pragma once
 
 #include "cpu/kernels.h"
@@ -19,58 +14,56 @@ typedef struct {
 
 typedef struct {
     const cpu_kernels *kernels;
-    const tensor *source, *target; /* the target has a pixel for each position */
+    const tensor *source;
+    tensor target; /* has a pixel for each position; only its shape, if the op keeps none */
     sweep_axis y, x;
 
     /* A depthwise convolution counts as one group, in which each column has its own channel. */
     bool depthwise;
     int groups, channels, columns; /* of the source and of the target, in each group */
     int depth;                     /* taps times channels */
-    int panels, panel_width;
-
-    int block_lines, blocks;
-    int task_panels, splits; /* tasks for each block */
-
-    bool in_place;  /* no band is needed */
-    int image_rows; /* of the band, or of the source if in place; the same for the pitches */
-    size_t pitch, row_pitch;
-    ptrdiff_t *tap_offsets; /* go on to a multiple of PRODUCT_ROWS */
-
-    size_t band_floats, table_size; /* for each thread */
-    float *bands;
-    ptrdiff_t *tables;
+    int panels;
+    weight_layout layout;
 } sweep;
 
 typedef struct {
     int group, first;   /* its first column within the group */
     int target_channel; /* of that column */
     int source_channel; /* the first that it reads */
-    int count, width;   /* its columns, and the same in whole vectors */
+    int count, width;   /* its columns, and the same in whole vectors and packs */
 } panel;
 
-/* What a task's products read. The tables go on to a multiple of PRODUCT_ROWS. */
-typedef struct {
-    const float *source; /* at `first_channel` */
-    int first_channel;
-    int positions;
-    const ptrdiff_t *position_offsets, *target_pixels;
-} sweep_block;
+/* Of an OP_CONV, or of an OP_CONV_WEIGHT_GRAD, whose target is `grad`. */
+sweep sweep_forward(const cpu_kernels *kernels, const op *o);
 
-sweep_axis sweep_forward_axis(window_axis axis, int outputs);
+/* Of the pixels y, y + stride, ... and x, x + stride, ... of an OP_CONV_DATA_GRAD's result. */
+sweep sweep_backward(const cpu_kernels *kernels, const op *o, int y, int x);
 
-/* Takes a sweep with its tensors and axes, and sets its groups and panels. */
-void sweep_set_channels(sweep *s, const cpu_queue *q, int groups);
-
-/* Cuts the sweep into blocks of about `positions`, or fewer if the band would leave the cache, and
- * runs of up to `panels`. Takes the scratch memory, and fills tap_offsets. */
-void sweep_cut(sweep *s, cpu_queue *q, int positions, int panels);
+/* Replaces the layout that suits direct products. */
+void sweep_set_layout(sweep *s, weight_layout layout);
 
 panel sweep_panel(const sweep *s, int index);
 
-/* Readies a block for the panels of one split, in the thread's own memory. */
-sweep_block sweep_load_block(const sweep *s, int block, int split, int thread);
-
 /* Copies the panel's channels of `rows` pixels from `pixel` on, into dense rows of its width. The
  * columns past its count get any values, and so do their sums, which nothing keeps. */
-void sweep_pack_panel(const sweep *s, float *to, const panel *p, const tensor *t, size_t pixel,
+void sweep_copy_panel(const sweep *s, float *to, const panel *p, const tensor *t, size_t pixel,
                       int rows);
+
+/* The op's weights in the sweep's layout: those that it has, or else a copy in scratch memory. */
+const float *sweep_weights(cpu_queue *q, const sweep *s, const op *o);
+
+/* The ways to run a sweep. The first takes any. */
+void sweep_directly(cpu_queue *q, const sweep *s, const op *o);
+
+bool sweep_suits_depthwise(const sweep *s);
+void sweep_depthwise(cpu_queue *q, const sweep *s, const op *o);
+
+bool sweep_suits_winograd(const sweep *s);
+weight_layout sweep_winograd_layout(const sweep *s);
+void sweep_by_winograd(cpu_queue *q, const sweep *s, const op *o);
+
+/* The same for the weight gradient. */
+void sweep_direct_grad(cpu_queue *q, const sweep *s, const op *o);
+
+bool sweep_suits_winograd_grad(const sweep *s);
+void sweep_winograd_grad(cpu_queue *q, const sweep *s, const op *o);

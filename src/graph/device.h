@@ -57,6 +57,8 @@ struct device {
     bool (*reads_narrow)(device *d, const op *conv);
     /* Whether it takes this OP_CONV, which has `pooled`. NULL if it takes none. */
     bool (*pools_in_conv)(device *d, const op *conv);
+    /* How this OP_CONV wants weights that stay the same from run to run. May be NULL. */
+    weight_layout (*wanted_layout)(device *d, const op *conv);
     /* Whether it takes this OP_CONV_WEIGHT_GRAD, which has `stats`. NULL if it takes none. */
     bool (*fuses_norm_grad)(device *d, const op *weight_grad);
 

@@ -29,7 +29,7 @@ typedef enum {
      * it, and has no bias, activation or addend.
      * With `pooled`, which only a device that pools_in_conv is given, the op has no stats or
      * addend, and also takes the maximum of each 2 x 2 window of its result. `out` may then be
-     * absent. */
+     * absent. With a `layout`, that is how `weights` is stored. */
     OP_CONV,
     /* out = the gradient of OP_CONV's `in`, from grad and weights, + [addend].
      * With `terms`, the op also does OP_NORM_SUMS, before or after rounding its result. The `grad`
@@ -196,7 +196,7 @@ typedef enum {
     OP_TO_PLANAR,
 
     /* out = in * [stats]'s scale for each channel, in out's type. `in` is fp32. This prepares
-     * weights, and folds batch norm into them. */
+     * weights, and folds batch norm into them. With a `layout`, `out` is stored in that. */
     OP_CONVERT,
     /* out[i] = the sum of squares of the finite values of `grad` in update_run i of `table`. `out`
      * is fp32, with a pixel for each run. */
@@ -238,6 +238,14 @@ typedef struct {
 typedef struct {
     int group_images, image_pixels;
 } cross_settings;
+
+/* An order of weights that a device asks for: [filters / panel][y][x][input][panel], or with
+ * `by_input`, [filters / panel][input][y][x][panel]. The last panel ends in zeros, and the tensor's
+ * stride counts them. A panel of 0 is the usual order. */
+typedef struct {
+    int panel;
+    bool by_input;
+} weight_layout;
 
 typedef enum {
     POOL_MAX, /* passes NaN on; the first maximum in row order takes the gradient */
@@ -389,6 +397,7 @@ typedef struct {
     activation activation;
     int summed_from; /* a multiple of PACK; see OP_CONV_DATA_GRAD */
     int kept_from;   /* likewise; see OP_ACTIVATE */
+    weight_layout layout;
     union {
         conv_settings conv;
         cross_settings cross;

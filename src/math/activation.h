@@ -90,7 +90,7 @@ MATH_FN float gelu_slope(float x)
  * the ratio is 1 in float, and n would overflow past 44. */
 MATH_FN float mish_value(float x)
 {
-    float e = fast_exp(x > 20.0f ? 20.0f : x), n = e * (e + 2.0f);
+    float e = fast_exp(at_most(x, 20.0f)), n = e * (e + 2.0f);
     return x * (n * fast_reciprocal(n + 2.0f));
 }
 
@@ -98,7 +98,7 @@ MATH_FN float mish_value(float x)
 MATH_FN float mish_slope(float x)
 {
     float limited = x > 20.0f ? 20.0f : x;
-    float e = fast_exp(limited), w = e * e + e, n = w + e, r = fast_reciprocal(n + 2.0f);
+    float e = fast_exp(at_most(x, 20.0f)), w = e * e + e, n = w + e, r = fast_reciprocal(n + 2.0f);
     return r * (n + limited * (4.0f * (w * r)));
 }
 

@@ -122,7 +122,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
     /* Some fusions repeat arithmetic to save memory traffic, which a CPU does not gain by. */
     bool saves_passes = !r->unfused && (p->net->device->is_gpu || r->fused_as_for_gpu);
     if (!r->unfused) graph_fuse(g);
-    if (saves_passes) graph_fuse_pools(g, p->net->device);
+    if (r->training ? saves_passes : !r->unfused) graph_fuse_pools(g, p->net->device);
     if (r->training) {
         graph_differentiate(g);
         if (saves_passes) graph_fuse_norm_grads(g, p->net->device);

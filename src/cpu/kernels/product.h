@@ -1,123 +1,96 @@
-/* The inner loops of every convolution. A tile of 6 or 8 rows by up to PANEL_VECTORS vectors stays
- * in registers for the whole depth. Each step loads one row of b and broadcasts one element of a
- * for each row, so the limit is the FMA units; by lane, it is the loads. */
+/* The inner loops of a direct convolution. A tile of 6 or 8 rows by up to PANEL_VECTORS vectors
+ * stays in registers for the whole depth. Each step loads one row of b and broadcasts one element
+ * of a for each row, so the limit is the FMA units; by lane, it is the loads. */
 #pragma once
 
-#include "cpu/kernels/activation.h"
+#include "cpu/kernels/store.h"
 
 enum { PANEL_VECTORS = VECTOR_REGISTERS / 8, TALL_TILE = 8, SHORT_TILE = 6 };
 
 _Static_assert(PRODUCT_ROWS % TALL_TILE == 0 && PRODUCT_ROWS % SHORT_TILE == 0, "whole tiles");
 
-/* All but the first two arguments are constants. */
-KERNEL_INLINE void multiply_tile(const product *p, int first, int rows, int vectors, bool by_lane)
+/* All constants. */
+typedef struct {
+    int rows, vectors;
+    bool by_lane;
+} tile_shape;
+
+typedef wide tile_sums[TALL_TILE][PANEL_VECTORS];
+
+KERNEL_INLINE bool may_end(tile_shape t, int v)
 {
-    const size_t width = (size_t)vectors * VECTOR_LANES;
-    const float *a[TALL_TILE];
-    wide sums[TALL_TILE][PANEL_VECTORS];
-    UNROLLED
-    for (int r = 0; r < rows; r++) {
-        a[r] = p->a + p->row_offsets[first + r];
-        UNROLLED
-        for (int v = 0; v < vectors; v++) sums[r][v] = (wide){0};
-    }
+    return v >= t.vectors - PACK / VEC;
+}
 
-    const float *b = p->b;
-    for (const ptrdiff_t *step = p->step_offsets, *end = step + p->depth; step < end; step++) {
-        UNROLLED
-        for (int r = 0; r < rows; r++) {
-            const float *from = a[r] + *step;
-            UNROLLED
-            for (ptrdiff_t v = 0; v < vectors; v++) {
-                wide factor = WIDE_AT(b + v * VECTOR_LANES);
-                sums[r][v] += by_lane ? factor * WIDE_AT(from + v * VECTOR_LANES) : factor * *from;
-            }
+/* Every addend is read first, since it may be `out`, and the last pixel may come twice. */
+KERNEL_INLINE void send_tile(const outlet *to, const ptrdiff_t *pixels, tile_shape t,
+                             tile_sums sums)
+{
+    if (to->slope != 1) {
+        EACH (r, t.rows)
+            EACH (v, t.vectors) sums[r][v] = outlet_activate(to, sums[r][v]);
+    }
+    if (to->addend) {
+        EACH (r, t.rows)
+            EACH (v, t.vectors)
+                sums[r][v] += outlet_addend(to, (size_t)pixels[r], v * VECTOR_LANES, may_end(t, v));
+    }
+    EACH (r, t.rows) {
+        const size_t pixel = (size_t)pixels[r];
+        EACH (v, t.vectors) outlet_store(to, pixel, v * VECTOR_LANES, sums[r][v], may_end(t, v));
+    }
+}
+
+KERNEL_INLINE void multiply_tiles(const product *whole, tile_shape t)
+{
+    const product p = *whole;
+    const outlet to = p.outlet ? *p.outlet : (outlet){0};
+    fetcher ahead = fetcher_start(p.ahead, p.ahead_bytes, DIVIDE_UP(p.rows, t.rows) * p.depth);
+    for (int first = 0; first < p.rows; first += t.rows) {
+        const float *a[TALL_TILE], *b = p.b;
+        tile_sums sums;
+        EACH (r, t.rows) a[r] = p.a + p.row_offsets[first + r];
+        EACH (r, t.rows)
+            EACH (v, t.vectors) sums[r][v] = (wide){0};
+        for (const ptrdiff_t *step = p.step_offsets, *end = step + p.depth; step < end; step++) {
+            if (t.rows == SHORT_TILE) fetch_next(&ahead); /* a tall one has no register to spare */
+            EACH (r, t.rows)
+                EACH (v, t.vectors) {
+                    const wide factor = ((const wide *)b)[v];
+                    const float *from = a[r] + *step;
+                    sums[r][v] += t.by_lane ? factor * ((const wide *)from)[v] : factor * *from;
+                }
+            b += p.b_pitch;
         }
-        b += width;
-    }
-
-    const size_t start_pitch = p->start_pitch;
-    const float *start = p->start + first * start_pitch;
-    float *to = p->sums + first * width;
-    UNROLLED
-    for (int r = 0; r < rows; r++, start += start_pitch, to += width) {
-        UNROLLED
-        for (ptrdiff_t v = 0; v < vectors; v++)
-            WIDE_AT(to + v * VECTOR_LANES) = sums[r][v] + WIDE_AT(start + v * VECTOR_LANES);
+        const float *start = p.start + first * p.start_pitch;
+        EACH (r, t.rows)
+            EACH (v, t.vectors) sums[r][v] += ((const wide *)(start + r * p.start_pitch))[v];
+        if (p.outlet) {
+            send_tile(&to, p.pixels + first, t, sums);
+        } else {
+            wide *dense = (wide *)p.sums + (size_t)first * t.vectors;
+            EACH (r, t.rows)
+                EACH (v, t.vectors) dense[r * t.vectors + v] = sums[r][v];
+        }
     }
 }
 
 KERNEL_INLINE void multiply_panel(const product *p, int vectors)
 {
     const int rows = 2 * vectors <= PANEL_VECTORS ? TALL_TILE : SHORT_TILE;
+    if (vectors * VECTOR_LANES % PACK || vectors > PANEL_VECTORS) return; /* no panel is so wide */
     if (p->by_lane)
-        for (int r = 0; r < p->rows; r += rows) multiply_tile(p, r, rows, vectors, true);
+        multiply_tiles(p, (tile_shape){rows, vectors, true});
     else
-        for (int r = 0; r < p->rows; r += rows) multiply_tile(p, r, rows, vectors, false);
+        multiply_tiles(p, (tile_shape){rows, vectors, false});
 }
 
 KERNEL void multiply(const product *p)
 {
-    int vectors = p->width / VECTOR_LANES;
-    if (vectors == 1)
-        multiply_panel(p, 1);
-    else if (vectors == PANEL_VECTORS)
-        multiply_panel(p, PANEL_VECTORS);
-    else if (vectors == 2)
-        multiply_panel(p, 2);
-    else
-        multiply_panel(p, PANEL_VECTORS - 1);
-}
-
-/* For the groups of a convolution that begin or end inside a pack. */
-KERNEL void store_tile_by_element(const op *o, const result_tile *tile)
-{
-    int spare = tile->first + tile->count == o->out.c ? tensor_lanes(o->out) - o->out.c : 0;
-    for (int r = 0; r < tile->rows; r++) {
-        const float *sums = tile->sums + (size_t)r * tile->width;
-        const float *addend =
-            tensor_exists(o->addend) ? cpu_at(&o->addend, tile->pixels[r], tile->first) : NULL;
-        float *out = cpu_at(&o->out, tile->pixels[r], tile->first);
-        for (int j = 0; j < tile->count + spare; j++)
-            out[j] = j >= tile->count ? 0.0f : addend ? sums[j] + addend[j] : sums[j];
+    switch (p->width / VECTOR_LANES) {
+    case 1: multiply_panel(p, 1); break;
+    case 2: multiply_panel(p, 2); break;
+    case 3: multiply_panel(p, 3); break;
+    default: multiply_panel(p, 4);
     }
-}
-
-/* All but the first two arguments are constants. */
-KERNEL_INLINE void store_packs(const op *o, const result_tile *tile, activation kind, bool adds)
-{
-    const result_tile t = *tile;
-    const tensor out = o->out, addend = o->addend;
-    for (int j = 0; j < ROUND_UP(t.count, PACK); j += VEC) {
-        const int_vec real = vec_first(t.count - j);
-        const float *sums = t.sums + MIN(j, t.width - VEC); /* spare lanes may have no sums */
-        for (int r = 0; r < t.rows; r++, sums += t.width) {
-            float activated[VEC];
-            VECTOR_LOOP
-            for (int i = 0; i < VEC; i++) activated[i] = activation_value(kind, sums[i]);
-            vec values = VEC_AT(activated);
-            if (adds) values += VEC_AT(cpu_at(&addend, t.pixels[r], t.first + j));
-            VEC_AT(cpu_at(&out, t.pixels[r], t.first + j)) = vec_keep(real, values);
-        }
-    }
-}
-
-KERNEL void store_tile(const op *o, const result_tile *t)
-{
-    bool whole_packs =
-        t->first % PACK == 0 && (t->count % PACK == 0 || t->first + t->count == o->out.c);
-    bool adds = tensor_exists(o->addend);
-    activation kind = o->kind == OP_CONV ? o->activation : ACTIVATION_LINEAR;
-    /* The commonest activation is too cheap to be worth a pass of its own. */
-    if (whole_packs && !adds && kind == ACTIVATION_LEAKY) {
-        store_packs(o, t, ACTIVATION_LEAKY, false);
-        return;
-    }
-    replace_by_values[kind](t->sums, t->rows * t->width);
-    if (!whole_packs)
-        store_tile_by_element(o, t);
-    else if (adds)
-        store_packs(o, t, ACTIVATION_LINEAR, true);
-    else
-        store_packs(o, t, ACTIVATION_LINEAR, false);
 }

@@ -5,7 +5,7 @@
 #include "cpu/kernels/vector.h"
 #include "math/augment.h"
 
-enum { SAMPLE_RUN = 128, SAMPLE_TASK_ROWS = 16 };
+enum { SAMPLE_RUN = 128, SAMPLE_TASK_ROWS = 4 };
 
 typedef struct {
     float r[SAMPLE_RUN], g[SAMPLE_RUN], b[SAMPLE_RUN];
@@ -16,16 +16,22 @@ KERNEL_INLINE void blend_run(colour_run *restrict to, const sample_tile *restric
 {
     sample_taps down = sample_locate(tile->y, tile->height, y);
     int lefts[SAMPLE_RUN], rights[SAMPLE_RUN];
-    sample_corners corners[SAMPLE_RUN];
+    uint32_t corners[4][SAMPLE_RUN];
     for (int i = 0; i < count; i++) {
         sample_taps across = sample_locate(tile->x, tile->width, x + i);
         lefts[i] = across.before;
         rights[i] = across.after;
     }
-    for (int i = 0; i < count; i++) corners[i] = sample_fetch(tile, lefts[i], rights[i], down);
     for (int i = 0; i < count; i++) {
-        rgb colour =
-            sample_blend(tile, corners[i], sample_locate(tile->x, tile->width, x + i), down);
+        sample_corners fetched = sample_fetch(tile, lefts[i], rights[i], down);
+        corners[0][i] = fetched.upper_left;
+        corners[1][i] = fetched.upper_right;
+        corners[2][i] = fetched.lower_left;
+        corners[3][i] = fetched.lower_right;
+    }
+    for (int i = 0; i < count; i++) {
+        sample_corners around = {corners[0][i], corners[1][i], corners[2][i], corners[3][i]};
+        rgb colour = sample_blend(tile, around, sample_locate(tile->x, tile->width, x + i), down);
         to->r[i] = colour.r;
         to->g[i] = colour.g;
         to->b[i] = colour.b;
@@ -45,6 +51,16 @@ KERNEL_INLINE void recolour_run(colour_run *run, colour_change change, int count
 KERNEL_INLINE void interleave_run(float *to, const tensor *out, const colour_run *run, int count)
 {
     bool grey = out->c == 1, narrow = out->stride == NARROW_PACK;
+    if (narrow && !grey) {
+        VECTOR_LOOP
+        for (int i = 0; i < count; i++, to += NARROW_PACK) {
+            to[0] = run->r[i];
+            to[1] = run->g[i];
+            to[2] = run->b[i];
+            to[3] = 0.0f;
+        }
+        return;
+    }
     for (int i = 0; i < count; i++, to += out->stride) {
         float lanes[NARROW_PACK] = {run->r[i], grey ? 0 : run->g[i], grey ? 0 : run->b[i]};
         memcpy(to, lanes, sizeof lanes);
