@@ -10,7 +10,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { RANKS = 2, STEPS = 2 };
+/* In a run of 2004 steps, the second of these adopts the moving average. */
+enum { RANKS = 2, FIRST_STEP = 1003, LAST_STEP = 1004 };
 #define RATE 0.002f
 
 typedef struct {
@@ -111,11 +112,11 @@ static thread_rank *plan_on_ranks(const char *cfg)
 static void *take_steps(void *context)
 {
     thread_rank *r = context;
-    for (int step = 1; step <= STEPS; step++) {
+    for (int step = FIRST_STEP; step <= LAST_STEP; step++) {
         plan_set_step(r->plan, step, RATE, 1);
-        plan_set_vote(r->plan, step == r->group.rank);
+        plan_set_vote(r->plan, step == FIRST_STEP && r->group.rank == 1);
         if (plan_submit(r->plan, &r->err) && plan_collect(r->plan, &r->err) &&
-            plan_has_votes(r->plan) != (step < RANKS))
+            plan_has_votes(r->plan) != (step == FIRST_STEP))
             error_set(&r->err, "the votes of step %d are miscounted", step);
     }
     return NULL;
@@ -127,7 +128,7 @@ static void check_like_one_rank(const char *cfg)
     floats start = network_weights(n);
     plan *p = fed_plan(n, 1);
     double loss = 0;
-    for (int step = 1; step <= STEPS; step++) loss = network_step(p, step, RATE);
+    for (int step = FIRST_STEP; step <= LAST_STEP; step++) loss = network_step(p, step, RATE);
     floats alone = network_weights(n);
 
     thread_rank *all = plan_on_ranks(cfg);
@@ -153,15 +154,16 @@ static const char *write_wide_cfg(const char *freezing)
 {
     return test_write("wide.cfg",
                       test_format("[net]\nwidth=4\nheight=4\nchannels=3\nbatch=6\nsubdivisions=3\n"
+                                  "max_batches=2004\nema_alpha=.5\n"
                                   "[crop]\ncrop_width=3\ncrop_height=3\nflip=1\n" WIDE WIDE
                                   "%s\n" WIDE "[dropout]\ndropblock=1\nprobability=.3\n" WIDE
                                   "[connected]\noutput=5\nactivation=linear\n[softmax]\n",
                                   freezing));
 }
 
-DEVICE_TEST(frozen_layers_stay_as_on_one_rank, CPU_ONLY)
+DEVICE_TEST(averages_and_frozen_layers_are_as_on_one_rank, CPU_ONLY)
 {
-    static const char *const keys[] = {"", "stopbackward=1", "train_only_bn=1", "dont_update=1"};
+    static const char *const keys[] = {"", "stopbackward=1", "train_only_bn=1", "dont_update=1003"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         if (test_case(i)) check_like_one_rank(write_wide_cfg(keys[i]));
 }

@@ -115,7 +115,8 @@ static void assert_same_number(program_result alone, program_result shared, cons
     assert_near(number_after(shared.out, label), expected, 1.01e-3);
 }
 
-/* Its gradients fill two buckets, and one of its batch norms is used twice in a pass. */
+/* Its gradients fill two buckets, and on the CPU a batch norm is used twice in a pass. A GPU rolls
+ * such statistics in an order that depends on how many groups it runs at once. */
 static void write_detector(const char *net_keys, const char *data_keys)
 {
     toy_write_set();
@@ -125,11 +126,11 @@ static void write_detector(const char *net_keys, const char *data_keys)
     test_write("n.cfg",
                test_format("[net]\nwidth=16\nheight=16\nchannels=3\nmosaic=1\nresize_step=4\n%s\n"
                            "[conv]\nbatch_normalize=1\nfilters=48\nsize=4\nstride=4\n"
-                           "activation=mish\n[dropout]\nprobability=.1\n[repeat]\ntimes=2\n"
+                           "activation=mish\n[dropout]\nprobability=.1\n[repeat]\ntimes=%d\n"
                            "[conv]\nbatch_normalize=1\nfilters=48\nsize=3\npad=1\n"
                            "activation=mish\n[end]\n[conv]\nfilters=7\nactivation=linear\n"
                            "[yolo]\nclasses=2\nnum=1\nanchors=4,4\njitter=.1\nrandom=1\n",
-                           net_keys));
+                           net_keys, test_device()->is_gpu ? 1 : 2));
 }
 
 /* Three ranks get unequal shares. The run passes the age at which rolling statistics settle. */
@@ -190,7 +191,7 @@ static const char *class_of(int i)
     return i % 2 ? "odd" : "even";
 }
 
-DEVICE_TEST(a_classifier_and_its_average_end_as_on_one_rank, CPU_ONLY)
+DEVICE_TEST(a_classifier_ends_as_on_one_rank, CPU_ONLY)
 {
     const char *list = "";
     for (int i = 0; i < 7; i++) {
@@ -198,13 +199,10 @@ DEVICE_TEST(a_classifier_and_its_average_end_as_on_one_rank, CPU_ONLY)
         toy_write_image(name, i % 4, i / 2, i < 5 && i % 2);
         list = test_format("%s%s\n", list, name);
     }
-    write_classifier("width=4\nheight=4\nchannels=3\ncutmix=1\nmax_batches=2010\nema_alpha=.9\n"
-                     "learning_rate=.0001",
-                     list);
+    write_classifier("width=4\nheight=4\nchannels=3\ncutmix=1\nmax_batches=10\nadam=1", list);
     program_result alone = succeeded(RUN_ON(1, TRAIN, "--backup", "alone"));
     assert_same_number(alone, succeeded(RUN_ON(2, TRAIN)), "top-1 ");
-    assert_close(WEIGHTS_HEADER_BYTES, "n_last.weights", "backup");
-    assert_close(WEIGHTS_HEADER_BYTES, "n_ema.weights", "backup");
+    assert_like_alone("backup");
 }
 
 /* Array 0 overflows any batch that has it, and is left out of validation. */
@@ -258,6 +256,7 @@ DEVICE_TEST(a_flow_network_ends_as_on_one_rank_with_its_groups, EVERY_DEVICE)
         succeeded(RUN_ON(1, TRAIN, "--backup", "alone", "--set", "subdivisions=4"));
     program_result shared = succeeded(RUN_ON(4, TRAIN));
     assert_int_equal(occurrences(shared.err, "with subdivisions=4 in place of 1"), 1);
+    assert_contains(test_read(test_path("backup/n_resolved.cfg"), NULL), "subdivisions=4");
     assert_like_alone("backup");
     assert_same_number(alone, shared, "EPE ");
     assert_same_number(alone, shared, "zero-flow ");
@@ -330,7 +329,7 @@ DEVICE_TEST(a_fault_that_all_ranks_meet_is_told_once, CPU_ONLY)
     assert_int_equal(occurrences(r.err, "fix: use fewer ranks, or batch=8"), 1);
 }
 
-TEST(ranks_with_different_data_are_refused)
+DEVICE_TEST(ranks_with_different_data_are_refused, CPU_ONLY)
 {
     write_detector("batch=4\nsubdivisions=2\nmax_batches=1", "");
     test_write("fewer.txt", "img/a0.png\nimg/a1.png\n");
@@ -341,7 +340,7 @@ TEST(ranks_with_different_data_are_refused)
     assert_refused(test_darknet_finish(start_line(&line)), "rank 1: its images or labels differ");
 }
 
-TEST(a_launched_process_never_trains_alone)
+DEVICE_TEST(a_launched_process_never_trains_alone, CPU_ONLY)
 {
     write_detector("batch=4\nsubdivisions=2\nmax_batches=1", "");
     test_write("lib/libmpi.so.40", "no library");
@@ -357,7 +356,7 @@ TEST(a_launched_process_never_trains_alone)
     }
 }
 
-TEST(a_wrong_list_of_gpus_is_refused)
+DEVICE_TEST(a_wrong_list_of_gpus_is_refused, EVERY_DEVICE)
 {
     write_detector("batch=4\nsubdivisions=2\nmax_batches=1", "");
     program_setting here = {.folder = test_folder()};

@@ -82,7 +82,9 @@ static void warn_on_a_clean_line(void *context, const char *message)
 
 int training_run_with_progress(training *t, FILE *to, bool scores, error *err)
 {
-    progress p = {.run = t, .to = to, .terminal = isatty(fileno(to)), .outer = *err};
+    /* mpirun gives its ranks a terminal, wherever its own output goes. */
+    bool terminal = isatty(fileno(to)) && !t->launch.by_mpi;
+    progress p = {.run = t, .to = to, .terminal = terminal, .outer = *err};
     train_observer observer = {&p, .stepped = show_step,
                                .validated = scores ? show_validation : NULL};
     err->warn = warn_on_a_clean_line;

@@ -19,12 +19,6 @@ bool training_join(training *t, const char *gpus, error *err)
     return joined;
 }
 
-static bool set_number(net *n, const char *key, int number, error *err)
-{
-    const char *text = arena_format(&n->memory, err, "%d", number);
-    return text && cfg_set(&n->cfg.sections[0], &n->memory, key, text, NULL, err);
-}
-
 /* The sections take the options too, for the cfg that the run records. */
 static bool apply_options(training *t, error *err)
 {
@@ -34,8 +28,8 @@ static bool apply_options(training *t, error *err)
         return false;
     if (!t->options->steps) return true;
     s->max_batches = t->options->steps;
-    return set_number(n, "max_batches", s->max_batches, err) &&
-           (s->policy != POLICY_SGDR || set_number(n, "sgdr_cycle", s->sgdr_cycle, err));
+    return net_note_setting(n, "max_batches", s->max_batches, err) &&
+           (s->policy != POLICY_SGDR || net_note_setting(n, "sgdr_cycle", s->sgdr_cycle, err));
 }
 
 bool training_read(training *t, const char *data_path, const score_rule *rule, error *err)

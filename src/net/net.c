@@ -169,6 +169,12 @@ int net_layer_named(const net *n, const char *name)
     return -1;
 }
 
+bool net_note_setting(net *n, const char *key, int number, error *err)
+{
+    const char *text = arena_format(&n->memory, err, "%d", number);
+    return text && cfg_set(&n->cfg.sections[0], &n->memory, key, text, NULL, err);
+}
+
 task_kind net_task(const net *n)
 {
     if (n->detector.classes > 0) return TASK_DETECT;

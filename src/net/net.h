@@ -61,6 +61,9 @@ static inline net *net_open(const char *cfg_path, error *err)
 /* The index of the layer that has this `name=`, or -1. */
 int net_layer_named(const net *n, const char *name);
 
+/* Writes a setting that has been changed into [net], for the cfg that a run records. */
+bool net_note_setting(net *n, const char *key, int number, error *err);
+
 typedef enum { TASK_NONE, TASK_DETECT, TASK_CLASSIFY, TASK_FLOW } task_kind;
 
 /* What the network's heads are for. */

@@ -77,12 +77,12 @@ static json_t *describe_start(record *r)
     time_t now = time(NULL);
     strftime(date, sizeof date, "%FT%TZ", gmtime_r(&now, &(struct tm){0}));
     return json_pack(
-        "{so so ss sI sI ss so ss}", "command",
+        "{so so ss sI sI ss so si ss}", "command",
         text_array(r, c->program, (const char *const *)c->arguments, c->argument_count), "folder",
         any_text(r, getcwd(folder, sizeof folder) ? folder : ""), "date", date, "first_step",
         (json_int_t)r->status->first_step, "seed", (json_int_t)r->status->history.seed, "version",
-        DARKNET_VERSION, "device", any_text(r, r->net->device->name), "precision",
-        dtype_name(r->status->type));
+        DARKNET_VERSION, "device", any_text(r, r->net->device->name), "ranks",
+        r->net->ranks ? r->net->ranks->count : 1, "precision", dtype_name(r->status->type));
 }
 
 /* The first start is described at the top level, and later ones under "resumed". */

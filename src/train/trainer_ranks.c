@@ -34,7 +34,7 @@ static bool provide_groups(net *n, error *err)
                    "in place of %d",
                    n->path, count, groups, s->subdivisions);
     s->subdivisions = groups;
-    return true;
+    return net_note_setting(n, "subdivisions", groups, err);
 }
 
 static uint64_t mix_text(uint64_t key, const char *text)
@@ -43,18 +43,18 @@ static uint64_t mix_text(uint64_t key, const char *text)
     return random_mix(key, 0);
 }
 
+/* Neither this nor the next counts folders, as each machine may have its own copy of the data. */
 static uint64_t cfg_key_of(const cfg_file *cfg)
 {
     uint64_t key = 0;
     for (const cfg_section *s = cfg->sections; s < cfg->sections + cfg->count; s++) {
         key = mix_text(key, s->name);
         for (const cfg_entry *e = s->entries; e < s->entries + s->count; e++)
-            key = mix_text(mix_text(key, e->key), e->value);
+            if (strcmp(e->key, "data") != 0) key = mix_text(mix_text(key, e->key), e->value);
     }
     return key;
 }
 
-/* Machines may keep their copies in different folders. */
 static uint64_t mix_set(uint64_t key, const dataset *set)
 {
     for (const dataset_item *item = set->items; item < set->items + set->count; item++) {
