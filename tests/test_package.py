@@ -142,6 +142,11 @@ def test_an_interrupted_training_saves_and_goes_on(folder):
     assert ended.step == ended.steps and ended.metric == "mAP50"
     assert darknet.Model(TINY[0], ended.weights, **TARGET).width == 8
 
+    changed = darknet.train(TINY[0], set=["leaky=mish"], **{**run, "steps": 1})
+    with raises(darknet.Error, "mish"):
+        darknet.Model(TINY[0], changed.weights, **TARGET)
+    assert darknet.Model(folder / "tiny_resolved.cfg", changed.weights, **TARGET).width == 8
+
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

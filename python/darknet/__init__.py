@@ -15,6 +15,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -253,22 +254,16 @@ def train(
     paths = map(_encode, (data, weights, backup))
     asked = _c.Training(*paths, changes, steps, seed, clear, _c.Report(report))
 
-    def run() -> None:
-        try:
-            arguments = map(c.byref, (asked, caller.options, result))
-            caller.call(_c.library().darknet_train, _encode(cfg), *arguments)
-        except BaseException as exception:  # noqa: BLE001 - it belongs to the calling thread
-            raised.append(exception)
-        ended.set()
-
+    arguments = _encode(cfg), *map(c.byref, (asked, caller.options, result))
     # ctypes drops a KeyboardInterrupt that strikes as a callback starts, so this thread only waits.
-    ended = threading.Event()
-    threading.Thread(target=run).start()
-    try:
-        ended.wait()
-    except BaseException as interruption:  # noqa: BLE001
-        raised.append(interruption)
-        ended.wait()
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            run = worker.submit(caller.call, _c.library().darknet_train, *arguments)
+            while not run.done():
+                wait([run], 0.1)  # a wait without end can sleep through a signal
+            run.result()
+        except BaseException as exception:  # noqa: BLE001 - the run sees it, and saves first
+            raised.append(exception)
     if raised:
         raise raised[0]
     return _read_progress(result)

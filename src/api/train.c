@@ -2,8 +2,11 @@
 
 #include "data/paths.h"
 #include "net/devices.h"
-#include "train/trainer.h"
+#include "train/run_record.h"
+#include "train/setup.h"
 
+#include <errno.h>
+#include <locale.h>
 #include <stdio.h>
 
 typedef struct {
@@ -11,6 +14,7 @@ typedef struct {
     darknet_progress now;
     atomic_int stop;
     arena memory;
+    cfg_source cfg;
     net *net;
     data_file data;
     train_task *task;
@@ -43,25 +47,21 @@ static bool prepare(training *t, const char *cfg_path, const darknet_options *o,
                        "  fix: give a cfg, and numbers from 0");
         return false;
     }
-    cfg_source cfg = {cfg_path, .edits = asked->set};
-    while (cfg.edits && cfg.edits[cfg.edit_count]) cfg.edit_count++;
-    net *n = t->net = net_open_edited(cfg, err);
-    if (!n || !data_file_choose(&t->data, &t->memory, asked->data, n->settings.data, cfg_path, err))
+    t->cfg = (cfg_source){cfg_path, .edits = asked->set};
+    while (asked->set && asked->set[t->cfg.edit_count]) t->cfg.edit_count++;
+    net *n = t->net = net_open_edited(t->cfg, err);
+    if (!n || !train_choose_data(&t->data, &t->memory, n, asked->data, asked->steps, err))
         return false;
-    if (asked->steps) n->settings.max_batches = asked->steps;
     const char *file = basename(cfg_path);
     train_request request = {
         .weights = asked->weights,
         .clear = asked->clear,
         .seed = asked->seed ? asked->seed : -1,
         .precision = o->precision,
-        .folder = asked->backup    ? asked->backup
-                  : t->data.backup ? t->data.backup
-                                   : "backup",
+        .folder = asked->backup,
         .name = arena_format(&t->memory, err, "%.*s", path_stem_length(file), file),
-        .last_period = t->data.savelast,
-        .numbered_period = t->data.saveweights,
     };
+    train_complete_request(&request, &t->data);
     return request.name && (t->task = train_task_open(n, &t->data, &SCORE_RULE_AT(0.5f), err)) &&
            (t->device = device_open(o->device, err)) &&
            (t->trainer = trainer_open(n, t->device, t->task, &request, err));
@@ -70,8 +70,9 @@ static bool prepare(training *t, const char *cfg_path, const darknet_options *o,
 static bool run(training *t, error *err)
 {
     t->now.steps = t->net->settings.max_batches;
-    if (!trainer_run(t->trainer, &(train_observer){t, report_step, .stop = &t->stop}, err))
-        return false;
+    run_command command = {program_invocation_name, .cfg = t->cfg};
+    train_observer observer = {t, report_step, .stop = &t->stop};
+    if (!trainer_run_recorded(t->trainer, t->net, &command, &observer, err)) return false;
     const train_status *status = trainer_status(t->trainer);
     note_status(&t->now, status);
     snprintf(t->now.weights, sizeof t->now.weights, "%s",
@@ -85,7 +86,10 @@ bool darknet_train(const char *cfg_path, const darknet_training *asked,
     darknet_options o = options ? *options : (darknet_options){0};
     error err = {.warn = o.warn, .warn_context = o.warn_context};
     training t = {.asked = asked ? *asked : (darknet_training){0}};
+    /* The run's CSV and chart need decimal points, whatever the program's locale has. */
+    locale_t callers = uselocale(newlocale(LC_ALL_MASK, "C", NULL));
     bool done = prepare(&t, cfg_path, &o, &err) && run(&t, &err);
+    freelocale(uselocale(callers));
     if (result) *result = t.now;
     trainer_close(t.trainer);
     if (t.task) train_task_close(t.task);

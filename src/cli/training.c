@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "train/run_record.h"
+#include "train/setup.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -19,27 +20,13 @@ bool training_join(training *t, const char *gpus, error *err)
     return joined;
 }
 
-/* The sections take the options too, for the cfg that the run records. */
-static bool apply_options(training *t, error *err)
-{
-    net *n = t->net;
-    net_settings *s = &n->settings;
-    if (!cfg_set(&n->cfg.sections[0], &n->memory, "data", t->data.section.path, NULL, err))
-        return false;
-    if (!t->options->steps) return true;
-    s->max_batches = t->options->steps;
-    return net_note_setting(n, "max_batches", s->max_batches, err) &&
-           (s->policy != POLICY_SGDR || net_note_setting(n, "sgdr_cycle", s->sgdr_cycle, err));
-}
-
 bool training_read(training *t, const char *data_path, const score_rule *rule, error *err)
 {
     arena *a = t->call->memory;
     const char *cfg_path = t->call->cfg.path;
     t->net = net_open_edited(t->call->cfg, err);
-    if (!t->net || !data_file_choose(&t->data, a, data_path, t->net->settings.data, cfg_path, err))
+    if (!t->net || !train_choose_data(&t->data, a, t->net, data_path, t->options->steps, err))
         return false;
-    if (!apply_options(t, err)) return false;
     t->task = train_task_open(t->net, &t->data, rule, err);
     if (!t->task || !rule || net_task(t->net) != TASK_DETECT) return t->task != NULL;
     t->names = data_file_names(&t->data, a, t->net->detector.classes, cfg_path, err);
@@ -88,9 +75,8 @@ bool training_prepare(training *t, train_request request, error *err)
     request.clear = options->clear;
     request.seed = options->seed;
     request.precision = t->call->precision;
-    request.folder = options->backup ? options->backup : t->data.backup ? t->data.backup : "backup";
-    if (t->data.savelast) request.last_period = t->data.savelast;
-    if (t->data.saveweights) request.numbered_period = t->data.saveweights;
+    request.folder = options->backup;
+    train_complete_request(&request, &t->data);
     t->device = launch_open_device(&t->launch, t->call, err);
     request.ranks = t->launch.ranks;
     if (t->device) t->trainer = trainer_open(t->net, t->device, t->task, &request, err);
