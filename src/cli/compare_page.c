@@ -6,18 +6,21 @@
 
 #include <string.h>
 
+enum { LOSS_POINTS = 80, INTERVAL_COLUMN = 5 };
+
 static const char HEAD[] =
     "<!DOCTYPE html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
     "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
     "<style>\n"
     "body { font: 15px/1.5 sans-serif; color: #222; background: white; max-width: 1080px;\n"
-    "       margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }\n"
+    "       margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }\n"
     "h1 { font-size: 1.5em } h2 { font-size: 1.15em; margin-top: 1.8em }\n"
     "div { overflow-x: auto } div > svg { max-width: 100%; height: auto; min-width: 640px }\n"
     "table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }\n"
     "th, td { padding: .35em .6em; border-bottom: 1px solid #ddd; text-align: right;\n"
     "         white-space: nowrap }\n"
-    ".name { text-align: left; white-space: normal; min-width: 8em } .verdict { text-align: left "
+    ".name { text-align: left; white-space: normal; min-width: 8em; max-width: 26em }\n"
+    ".verdict { text-align: left "
     "}\n"
     "i { display: inline-block; width: .8em; height: .8em; margin-right: .4em }\n"
     "td svg { display: block }\n"
@@ -58,13 +61,15 @@ static void print_summary(FILE *to, const comparison *c)
     fputs("<p>", to);
     compare_print_caption(to, c, chart_print_text);
     fprintf(to, "<div><table>\n<tr><th class='name'>%s", compare_headings[0]);
-    for (int i = 1; i < VERDICT; i++) fprintf(to, "<th>%s", compare_headings[i]);
-    fprintf(to, "<th><th class='verdict'>%s\n", compare_headings[VERDICT]);
+    for (int i = 1; i < VERDICT; i++)
+        fprintf(to, "<th>%s%s", compare_headings[i], i == INTERVAL_COLUMN ? "<th>" : "");
+    fprintf(to, "<th class='verdict'>%s\n", compare_headings[VERDICT]);
     for (int row = 0; row < c->count; row++) {
         print_name(to, c, row);
-        for (int i = 1; i < VERDICT; i++)
+        for (int i = 1; i < VERDICT; i++) {
             fprintf(to, "<td>%s", compare_cell(text, c, &c->variants[row], i));
-        draw_interval(to, c, row);
+            if (i == INTERVAL_COLUMN) draw_interval(to, c, row);
+        }
         fprintf(to, "<td class='verdict'>%s\n", compare_verdict(c, &c->variants[row]));
     }
     fputs("</table></div>\n<p>", to);
@@ -85,13 +90,15 @@ static bool trace_variant(chart_line *lines, arena *a, const comparison *c, int 
     const compare_variant *v = &c->variants[index];
     int seeds = c->options->seeds;
     chart_line *mean = &lines[seeds];
-    *mean = (chart_line){v->name, .colour = index, .style = loss ? CHART_PLAIN : CHART_DOTTED};
+    *mean = (chart_line){v->score.count ? v->name : NULL, .colour = index,
+                         .style = loss ? CHART_PLAIN : CHART_DOTTED};
     for (int i = 0; i < seeds; i++) {
         const metrics *m = &v->runs[i].table;
         lines[i] = (chart_line){.colour = index, .style = CHART_FAINT};
         if (isnan(v->runs[i].score)) continue;
         int column = loss ? METRICS_LOSS : metrics_find_score(m, c->metric);
-        if (!metrics_curve(&lines[i], a, m, column, v->steps, err)) return false;
+        if (!metrics_curve(&lines[i], a, m, column, loss ? v->steps / LOSS_POINTS + 1 : 1, err))
+            return false;
         mean->count = MAX(mean->count, lines[i].count);
     }
     chart_point *points = ARENA_NEW(a, chart_point, (size_t)mean->count + 1, err);

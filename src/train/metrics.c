@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const char HEADER[] = "step,seconds,loss,rate";
-enum { FIXED_COLUMNS = 4, CURVE_POINTS = 250 };
+enum { FIXED_COLUMNS = 4 };
 
 metrics_row metrics_empty_row(int64_t step, double seconds)
 {
@@ -101,24 +101,22 @@ bool metrics_write(const metrics *m, const char *path, error *err)
     return file_draft_write(&csv, path, err);
 }
 
-bool metrics_curve(chart_line *line, arena *a, const metrics *m, int column, int64_t steps,
+bool metrics_curve(chart_line *line, arena *a, const metrics *m, int column, int64_t span,
                    error *err)
 {
-    int64_t part = column == METRICS_LOSS ? DIVIDE_UP(steps, CURVE_POINTS) : 1;
-    chart_point *points = NULL, sum = {0};
+    chart_point *points = NULL;
+    double sum = 0;
     line->count = 0;
     for (int i = 0, summed = 0; i < m->count; i++) {
         const metrics_row *row = &m->rows[i];
         double value = column == METRICS_LOSS ? row->loss : row->scores[column];
-        if (!isnan(value)) {
-            sum = (chart_point){(double)row->step, sum.y + value};
-            summed++;
-        }
-        if (!summed || (row->step % part != 0 && i + 1 < m->count)) continue;
+        sum += isnan(value) ? 0 : value;
+        summed += !isnan(value);
+        if (!summed || (row->step % span != 0 && i + 1 < m->count)) continue;
         chart_point *point = ARENA_PUSH(a, points, line->count, err);
         if (!point) return false;
-        *point = (chart_point){(double)row->step, sum.y / summed};
-        sum.y = summed = 0;
+        *point = (chart_point){(double)row->step, sum / summed};
+        sum = summed = 0;
     }
     line->points = points;
     return true;

@@ -34,9 +34,9 @@ bool metrics_read(metrics *m, arena *a, const char *path, int64_t last_step, err
 bool metrics_write(const metrics *m, const char *path, error *err);
 void metrics_print_row(FILE *to, const metrics *m, const metrics_row *row);
 
-/* Sets the points of a line: a score's values, or the means of METRICS_LOSS over a few hundred
- * equal parts of a run of `steps`. */
-bool metrics_curve(chart_line *line, arena *a, const metrics *m, int column, int64_t steps,
+/* Sets the points of a line, from a score's column or METRICS_LOSS. Each is the mean over `span`
+ * steps. */
+bool metrics_curve(chart_line *line, arena *a, const metrics *m, int column, int64_t span,
                    error *err);
 
 /* The mean time of a step, without the first and without validation. NaN if there are none. */

@@ -17,7 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { FORMAT = 1, REDRAW_SECONDS = 1, IDLE_PER_BUSY = 100 };
+enum { FORMAT = 1, REDRAW_SECONDS = 1, IDLE_PER_BUSY = 100, LOSS_POINTS = 300 };
 
 typedef struct {
     metrics table;
@@ -180,10 +180,11 @@ static void *draw_chart(void *context)
     double start = clock_seconds();
     arena scratch = {0};
     chart_line loss = {.name = "loss"}, scores[METRICS_SCORES];
-    job->drawn = metrics_curve(&loss, &scratch, m, METRICS_LOSS, job->steps, &job->failure);
+    job->drawn =
+        metrics_curve(&loss, &scratch, m, METRICS_LOSS, m->count / LOSS_POINTS + 1, &job->failure);
     for (int i = 0; i < m->score_count && job->drawn; i++) {
         scores[i] = (chart_line){m->score_names[i], .colour = i + 1, .style = CHART_DOTTED};
-        job->drawn = metrics_curve(&scores[i], &scratch, m, i, job->steps, &job->failure);
+        job->drawn = metrics_curve(&scores[i], &scratch, m, i, 1, &job->failure);
     }
     const chart_panel panels[] = {
         {"Training loss", "step", &loss, 1, .x = {0, job->steps}, .logarithmic = true},
