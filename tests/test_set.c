@@ -48,7 +48,7 @@ TEST(each_form_changes_what_it_names_and_nothing_else)
         const char *edits, *key, *values;
     } cases[] = {
         {"batch=8", "batch", "8|||||||||"},
-        {"batch=", "batch", "1|||||||||"},
+        {"batch=default", "batch", "1|||||||||"},
         {"learning_rate=.5", "learning_rate", ".5|1|1|1|1|1|1|1|1|"},
         {"net.learning_rate=2 conv.learning_rate=3", "learning_rate", "2|3|1|3|3|1|1|3|1|"},
         {"0.filters=4", "filters", "|4||8|8|||14||"},
@@ -56,13 +56,13 @@ TEST(each_form_changes_what_it_names_and_nothing_else)
         {"1-3.filters=4", "filters", "|8||4|4|||14||"},
         {"filters:8.0=2", "filters", "|2||2|2|||14||"},
         {"classes=5 filters=auto", "filters", "|8||8|8|||20||"},
-        {"6.filters=auto mask= yolo=Gaussian_yolo", "filters", "|8||8|8|||33||"},
+        {"6.filters=auto mask=default yolo=Gaussian_yolo", "filters", "|8||8|8|||33||"},
         {"leaky=mish", "activation", "|mish||mish|logistic|linear||linear||"},
         {"2.leaky=mish logistic=relu", "activation", "|leaky||mish|relu|linear||linear||"},
         {"leaky=mish mish=elu 4.activation=tanh", "activation",
          "|elu||elu|logistic|tanh||linear||"},
         {"1.maxpool=softpool gradient=paper", "gradient", "||paper|||||||"},
-        {"5.antialiasing= max=SoftPool", NULL,
+        {"5.antialiasing=default max=SoftPool", NULL,
          "net|convolutional|softpool|convolutional|convolutional|shortcut|softpool|convolutional|"
          "yolo|"},
     };
@@ -81,14 +81,15 @@ TEST(what_matches_nothing_or_would_mislead_is_refused)
         {"route.layers=1", "matches nothing"},
         {"1.filters=4", "filters is not a key there"},
         {"lerning_rate=1", "write learning_rate"},
-        {"hue=", "matches nothing"},
+        {"hue=default", "matches nothing"},
+        {"batch=", "has no value"},
         {"8.filters=4", "use 0 to 7"},
         {"3-1.filters=4", "use 0 to 7"},
         {"stem.filters=4", "\"stem\" is neither"},
         {"leaky", "is not of the form"},
         {"data=a\nb", "is not of the form"},
         {"leaky=mesh", "n.cfg:10: after --set leaky=mesh, "},
-        {"maxpool=softpol", "is not a type of layer"},
+        {"maxpool=softpol", "does not end in a type of layer"},
         {"maxpool=softpool", "--set maxpool.antialiasing="},
         {"activation=mish", "layer 4, which is linear"},
         {"0.filters=auto", "needs a head"},
@@ -123,8 +124,14 @@ TEST(auto_follows_every_kind_of_head)
 static bool spell_command(const char **words, char *usage)
 {
     static const char *const operands[][2] = {
-        {"CFG", "n.cfg"},   {"WEIGHTS", "w.weights"},     {"WEIGHTS...", "w.weights"}, {"N", "1"},
-        {"DATA", "o.data"}, {"NEW_WEIGHTS", "x.weights"}, {"train|infer", "infer"},
+        {"CFG", "n.cfg"},
+        {"WEIGHTS", "w.weights"},
+        {"WEIGHTS...", "w.weights"},
+        {"N", "1"},
+        {"DATA", "o.data"},
+        {"NEW_WEIGHTS", "x.weights"},
+        {"train|infer", "infer"},
+        {"VIDEO", "a.mp4"},
     };
     if (!strstr(usage, "CFG") || strstr(usage, "yolo|coco")) return false;
     for (const char *word; (word = strsep(&usage, " ")) && *word != '['; words++) {
@@ -179,13 +186,13 @@ TEST(the_written_cfg_is_plain_and_gives_the_same_network)
 TEST(what_darknet_lacks_is_listed)
 {
     static const char *const cases[][2] = {
-        {"[softpool]\n", "layer 1: [softpool]"},
-        {"[upsample]\nmode=bilinear\n", "layer 1: [upsample] mode=bilinear"},
-        {"[route]\nlayers=-1,image\n", "[route] layers=-1,image"},
-        {"[route]\nlayers=-1\ncount=1\n", "[route] count=1"},
-        {"[connected]\nactivation=mish\n", "[connected] activation=mish"},
-        {"[maxpool]\nstride=2\n[shortcut]\nfrom=0\n", "layer 2: [shortcut] from=0"},
-        {"[shortcut]\nfrom=0\nweights_type=per_channel\n", "weights_type=per_channel"},
+        {"[softpool]\n[softpool]\n", "[softpool], in layers 1 2\n"},
+        {"[upsample]\nmode=bilinear\n", "[upsample] mode, in layer 1"},
+        {"[route]\nlayers=-1,image\n", "[route] layers"},
+        {"[route]\nlayers=-1\ncount=1\n", "[route] count"},
+        {"[connected]\nactivation=mish\n", "[connected] activation"},
+        {"[maxpool]\nstride=2\n[shortcut]\nfrom=0\n", "[shortcut] from, in layer 2"},
+        {"[shortcut]\nfrom=0\nweights_type=per_channel\n", "[shortcut] weights_type"},
         {"[upsample]\nmode=nearest\n[shortcut]\nfrom=-1\nactivation=mish\nbeta=1.0\n", NULL},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {

@@ -44,8 +44,8 @@ static bool read_result(comparison *c, const compare_variant *v, compare_run *ru
     arena *a = c->call->memory;
     const metrics *m = &run->table;
     if (!file_exists(run->files.metrics)) return true;
-    if (!metrics_read(&run->table, a, run->files.metrics, v->steps, &(error){0}))
-        run->table = (metrics){0};
+    if (!metrics_read(&run->table, a, run->files.metrics, v->steps, err))
+        return error_append(err, "; remove %s to train that run again", run->files.folder);
     if (!m->count || !m->score_count || m->rows[m->count - 1].step != v->steps ||
         (file_exists(run->files.last) && !file_exists(run->files.final)))
         return true;

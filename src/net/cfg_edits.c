@@ -63,7 +63,14 @@ static bool split(edit *e)
     e->key = text_trim(dot ? dot + 1 : head);
     e->old = old ? text_trim(old) : NULL;
     e->value = text_trim(value);
-    return *e->key || refuse_form(e);
+    if (!*e->key) return refuse_form(e);
+    /* An empty value is more often a shell's unset variable than a wish. */
+    if (!*e->value)
+        return error_set(e->err,
+                         "--set %s: has no value\n  fix: give one, or `default` to delete the key",
+                         e->text);
+    if (strcmp(e->value, "default") == 0) e->value = "";
+    return true;
 }
 
 /* leaky=mish and maxpool=softpool have an old value in place of the key. */
@@ -81,9 +88,9 @@ static bool expand_short_form(edit *e)
         e->value = new_type->name;
     } else if (type && !is_also_key) {
         return error_set(e->err,
-                         "--set %s: \"%s\" is not a type of layer\n  fix: name one, as in "
+                         "--set %s: does not end in a type of layer\n  fix: name one, as in "
                          "maxpool=softpool, or a key, as in maxpool.size=3",
-                         e->text, e->value);
+                         e->text);
     }
     return true;
 }
@@ -145,7 +152,7 @@ static bool change_type(const edit *e, int index)
         if (cfg_find_key(old_keys, entry->key) && !cfg_find_key(type->keys, entry->key))
             return cfg_fail(e->err, section, entry->key,
                             "has %s=%s, which [%s] does not take\n"
-                            "  fix: delete the key first, with --set %s.%s=",
+                            "  fix: delete the key first, with --set %s.%s=default",
                             entry->key, entry->value, type->name, e->old, entry->key);
     section->name = type->name;
     e->net->layers[index - 1].type = type;

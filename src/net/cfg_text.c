@@ -1,7 +1,6 @@
 #include "net/cfg_text.h"
 
 #include "base/file.h"
-#include "base/tally.h"
 #include "base/text.h"
 #include "data/paths.h"
 #include "net/cfg_edits.h"
@@ -71,10 +70,11 @@ static const char OUR_LAYERS[] = "affine blend carry correlation end flow repeat
 static const struct {
     const char *type, *key, *harmless;
 } our_keys[] = {
-    {"net", "depth", "1"},         {"net", "adamw", "0"},
-    {"net", "clip_gradient", "0"}, {"convolutional", "instance_normalize", "0"},
-    {"route", "first", "0"},       {"route", "count", "0"},
-    {"shortcut", "beta", "1"},     {"upsample", "mode", "nearest"},
+    {"net", "depth", "1"},           {"net", "adamw", "0"},
+    {"net", "clip_gradient", "0"},   {"convolutional", "instance_normalize", "0"},
+    {"route", "first", "0"},         {"route", "count", "0"},
+    {"shortcut", "alpha", "1"},      {"shortcut", "beta", "1"},
+    {"upsample", "mode", "nearest"},
 };
 
 /* Darknet gives zeros for some activations in some layers. */
@@ -117,34 +117,58 @@ static bool darknet_reads(arena *a, const net *n, net_change place, const char *
            darknet_follows(a, n, place.section - 1, value);
 }
 
-static void find_extensions(tally *found, arena *a, const net *n, int index, error *err)
+/* One thing that Darknet lacks, such as "[upsample] mode", and the first layers that have it. */
+typedef struct {
+    char what[96], layers[64];
+    int count;
+} extension;
+
+enum { MOST_EXTENSIONS = 32, LAYERS_LISTED = 8 };
+
+static void add_extension(extension *found, int section, const char *type, const char *key)
+{
+    char what[sizeof found->what];
+    snprintf(what, sizeof what, "[%s]%s%s", type, *key ? " " : "", key);
+    extension *e = found;
+    while (e->count && strcmp(e->what, what) != 0 && e < found + MOST_EXTENSIONS - 1) e++;
+    memcpy(e->what, what, sizeof what);
+    size_t used = strlen(e->layers);
+    if (++e->count <= LAYERS_LISTED && section > 0)
+        snprintf(e->layers + used, sizeof e->layers - used, " %d", section - 1);
+}
+
+static void find_extensions(extension *found, arena *a, const net *n, int index, error *err)
 {
     const cfg_section *section = &n->cfg.sections[index];
     const char *type = net_setting(a, n, (net_change){index, NULL}, err);
     if (text_is_one_of(type, OUR_LAYERS)) {
-        tally_add(found, "  layer %d: [%s]", index - 1, type);
+        add_extension(found, index, type, "");
         return;
     }
-    for (const cfg_entry *entry = section->entries; entry < section->entries + section->count;
-         entry++) {
-        net_change place = {index, entry->key};
+    for (int i = 0; i < section->count; i++) {
+        net_change place = {index, section->entries[i].key};
         const char *value = net_setting(a, n, place, err);
-        if (!value || darknet_reads(a, n, place, type, value)) continue;
-        if (index == 0)
-            tally_add(found, "  [net] %s=%s", entry->key, value);
-        else
-            tally_add(found, "  layer %d: [%s] %s=%s", index - 1, type, entry->key, value);
+        if (value && !darknet_reads(a, n, place, type, value))
+            add_extension(found, index, type, place.key);
     }
 }
 
 void net_warn_of_extensions(const net *n, const char *subject, error *err)
 {
     arena scratch = {0};
-    tally found = {0};
-    for (int i = 0; i < n->cfg.count; i++) find_extensions(&found, &scratch, n, i, err);
+    extension found[MOST_EXTENSIONS + 1] = {0};
+    for (int i = 0; i < n->cfg.count; i++) find_extensions(found, &scratch, n, i, err);
     arena_free(&scratch);
-    if (found.count)
-        error_warn(
-            err, "%s: Darknet lacks these, so it refuses the file or gives other results:\n%s%s",
-            subject, found.examples, found.count > TALLY_ERROR_EXAMPLES ? "\n  and more" : "");
+    error list = {0};
+    for (const extension *e = found; e->count; e++) {
+        error_append(&list, "\n  %s", e->what);
+        if (*e->layers) error_append(&list, ", in layer%s%s", e->count > 1 ? "s" : "", e->layers);
+        if (e->count > LAYERS_LISTED) error_append(&list, " and %d more", e->count - LAYERS_LISTED);
+        if (!*e->layers && !strstr(e->what, "depth"))
+            error_append(&list, ", which only training reads");
+    }
+    if (found->count)
+        error_warn(err,
+                   "%s: Darknet would refuse these as they are written, or give other results:%s",
+                   subject, list.message);
 }

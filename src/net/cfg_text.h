@@ -4,7 +4,7 @@
 #include "net/net.h"
 
 /* With --set applied, numbers for `auto` and for layers' names, a full path for data=, and no
- * comments or repeated keys. So it stands alone, and has nothing that Darknet parses another way.
+ * comments or repeated keys. So it stands alone, in the syntax that Darknet reads.
  */
 const char *net_cfg_text(arena *a, const net *n, error *err);
 
