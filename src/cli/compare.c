@@ -38,17 +38,18 @@ static bool choose_metric(comparison *c, const metrics *m, error *err)
     return false;
 }
 
-/* A run that was killed may have its last score but not yet its final weights. */
+/* A run that was killed may have its last score but not yet its final weights. One whose weights
+ * have all been deleted still counts. */
 static bool read_result(comparison *c, const compare_variant *v, compare_run *run, error *err)
 {
     arena *a = c->call->memory;
     const metrics *m = &run->table;
-    if (!file_exists(run->files.metrics)) return true;
+    bool ended = file_exists(run->files.final);
+    if (!file_exists(run->files.metrics) || (!ended && file_exists(run->files.last))) return true;
     if (!metrics_read(&run->table, a, run->files.metrics, v->steps, err))
-        return error_append(err, "; remove %s to train that run again", run->files.folder);
-    if (!m->count || !m->score_count || m->rows[m->count - 1].step != v->steps ||
-        (file_exists(run->files.last) && !file_exists(run->files.final)))
-        return true;
+        return !ended ||
+               error_append(err, "; remove %s to train that run again", run->files.folder);
+    if (!m->count || !m->score_count || m->rows[m->count - 1].step != v->steps) return true;
     if (!choose_metric(c, m, err)) return false;
     int column = metrics_find_score(m, c->metric);
     if (column >= 0) run->score = m->rows[m->count - 1].scores[column];
