@@ -354,6 +354,10 @@ DEVICE_TEST(a_launched_process_never_trains_alone, CPU_ONLY)
         assert_refused(test_darknet(setting, WORDS(TRAIN)), "one of 2 processes");
         assert_false(file_exists(test_path("backup")));
     }
+    program_setting launched = {test_folder(), .environment = WORDS(marks[0])};
+    assert_refused(test_darknet(launched, WORDS("compare", "n.cfg", "--data", "o.data", "--variant",
+                                                "momentum=.8")),
+                   "each would train alone");
 }
 
 DEVICE_TEST(a_wrong_list_of_gpus_is_refused, EVERY_DEVICE)

@@ -1,5 +1,6 @@
 #include "cli/launch.h"
 
+#include "base/host.h"
 #include "base/random.h"
 #include "cli/supervisor.h"
 #include "cuda/gpu.h"
@@ -98,7 +99,7 @@ static void meet_neighbours(launch *l)
     r->on_machine = count_alike(r, key, r->count);
     key = random_mix(key, crc32(0, (const Bytef *)&cpus, sizeof cpus));
     int sharing = count_alike(r, key, r->count);
-    if (sharing > 1) set_default("DARKNET_THREADS", MAX(1, CPU_COUNT(&cpus) / sharing));
+    if (sharing > 1) set_default("DARKNET_THREADS", MAX(1, host_usable_cpus() / sharing));
 }
 
 static bool join_launched(launch *l, error *err)
@@ -182,13 +183,6 @@ static bool connect_device(launch *l, device *d, error *err)
 
 device *launch_open_device(launch *l, const invocation *call, error *err)
 {
-    if (!l->starters && mpi_launched() > 1) {
-        error_set(err,
-                  "this is one of %d processes, but the command runs as one\n"
-                  "  fix: start it without mpirun or srun",
-                  mpi_launched());
-        return NULL;
-    }
     device *d = open_own_device(l, call, err);
     if (!d || !l->starters || connect_device(l, d, err)) return d;
     d->close(d);

@@ -71,6 +71,15 @@ int mpi_launched(void)
     return count > 1 && count <= INT_MAX ? (int)count : 1;
 }
 
+bool mpi_check_alone(error *err)
+{
+    return mpi_launched() == 1 ||
+           error_set(err,
+                     "this is one of %d processes, by %s, and each would train alone\n"
+                     "  fix: share the run with darknet train, or unset %s",
+                     mpi_launched(), launcher_variable(), launcher_variable());
+}
+
 static bool load_open_mpi(mpi_ranks *m, error *err)
 {
     void *library = library_load(&m->call, "libmpi.so.40", function_names, err);

@@ -1,5 +1,6 @@
 /* Darknet's mean average precision, of a network on a data set. A scorer is opened once and may be
- * run many times while the network trains: it keeps its images on the device if they fit. */
+ * run many times while the network trains: it keeps its images on the device if they fit.
+ * If the net has ranks, they open and run it together, and each detects on its share. */
 #pragma once
 
 #include "tasks/precision.h"

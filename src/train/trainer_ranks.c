@@ -2,6 +2,7 @@
 #include "train/trainer_state.h"
 
 #include "base/random.h"
+#include "ranks/mpi.h"
 
 #include <string.h>
 
@@ -87,7 +88,7 @@ bool trainer_join_ranks(trainer *t, error *err)
 {
     rank_group *r = t->net->ranks = t->request.ranks;
     t->task->source.ranks = r;
-    if (!r) return true;
+    if (!r) return mpi_check_alone(err);
     uint64_t data = mix_set(mix_set(0, &t->task->training), &t->task->validation);
     return check_alike(r, cfg_key_of(&t->net->cfg), "its cfg differs", err) &&
            check_alike(r, options_key(t), "its options differ", err) &&
