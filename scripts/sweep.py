@@ -10,6 +10,7 @@ docs/sweep.md explains the floors.
 import argparse
 import ctypes as c
 import importlib
+import io
 import json
 import os
 import re
@@ -35,6 +36,8 @@ darknet, bindings = map(importlib.import_module, ("darknet", "test_bindings"))
 
 CORES = len(os.sched_getaffinity(0))
 MANY, BATCH = 256, 32  # files in a large folder, and images in a large call
+TILES = 15 * 9 + 1  # of a 4K image, and the whole
+QUIET = "--no-pictures"
 Array = NDArray[Any]
 Word = str | int | Path
 Timer = Callable[[], float]  # gives seconds
@@ -85,6 +88,16 @@ def decoding(path: Path) -> float:
     return median(lambda: Image.open(path).load())
 
 
+@cache
+def encoding(path: Path) -> float:
+    return median(partial(Image.fromarray(read(path)).save, io.BytesIO(), "JPEG", quality=90))
+
+
+def rewriting(path: Path) -> float:
+    words = ["dd", f"if={path}", "of=copy", "bs=1M", "conv=fsync", "status=none"]
+    return once(partial(subprocess.run, words))
+
+
 def copying(array: Array) -> float:
     return median(partial(np.copyto, np.empty_like(array), array))
 
@@ -129,6 +142,9 @@ class Inputs:
         Image.new("RGB", (8, 8)).save("dot.png")
         self.pixels = read(self.photo)
         self.frame = np.asarray(Image.fromarray(self.pixels).resize((3840, 2160)))
+        self.large_photo = Path("4k.jpg")
+        Image.fromarray(self.frame).save(self.large_photo)
+        self.sources = (1, "1 file", self.photo), (MANY, f"{MANY} files", Path("folder"))
         self.pairs = {
             "136x128": [real / f"flow/crop/frame{i}.png" for i in (1, 2)],
             "424x384": [real / f"flow/Venus/frame{i}.png" for i in (10, 11)],
@@ -147,14 +163,13 @@ class Sweep:
         words = "infer", "--batch", batch, "--weights", net.weights
         return images * bench(self.device, net.cfg, *words) / batch
 
-    def on_files(self, net: Net, images: int) -> float:
-        decode = decoding(self.inputs.photo) * images / min(images, CORES)
-        overlaps = self.device == "gpu" and images > 1
-        return (
-            max(decode, self.network(net, images))
-            if overlaps
-            else decode + self.network(net, images)
-        )
+    def on_files(self, net: Net, images: int, draws: bool = False) -> float:
+        each = decoding(self.inputs.photo) + (encoding(self.inputs.photo) if draws else 0)
+        host, network = each * images / min(images, CORES), self.network(net, images)
+        return max(host, network) if self.device == "gpu" and images > 1 else host + network
+
+    def reading(self) -> float:
+        return decoding(self.inputs.photo) * MANY / CORES
 
     def on_pixels(self, net: Net, pixels: Array, images: int) -> float:
         return self.network(net, images) + images * copying(pixels)
@@ -168,52 +183,55 @@ class Sweep:
             feature, f"`{name}`", what, partial(once, run), lambda: starting(self.device) + floor()
         )
 
-    def commands(self) -> Iterator[Row]:
-        i = self.inputs
-        for count, what, source in (1, "1 file", i.photo), (MANY, f"{MANY} files", Path("folder")):
-            for feature, net, ours, theirs in (
-                ("Detect", i.detector, "detect --no-pictures", "detector test"),
-                ("Classify", i.classifier, "classify", "classifier predict"),
-            ):
-                floor = partial(self.on_files, net, count)
-                yield self.command(feature, what, floor, ours, *net[:2], source, "--data", net.data)
-                yield self.command(feature, what, floor, theirs, net.data, *net[:2], source)
-        net, what = i.detector, f"{MANY} files"
-        floor = partial(self.on_files, net, MANY)
-        yield self.command("Score", what, floor, "eval", *net[:2], "--data", net.data)
+    def detecting(self) -> Iterator[Row]:
+        i, net = self.inputs, self.inputs.detector
+        for count, what, source in i.sources:
+            plain, drawn = (partial(self.on_files, net, count, draws) for draws in (False, True))
+            yield self.command("Detect", what, plain, "detect --jsonl -", *net[:2], source, QUIET)
+            yield self.command("Draw", what, drawn, "detect", *net[:2], source)
+            yield self.command("Draw", what, drawn, "detector test", net.data, *net[:2], source)
+
+        def tiles() -> float:
+            return decoding(i.large_photo) + self.network(net, TILES)
+
+        yield self.command(
+            "Detect", "4K file", tiles, "detect --tile", *net[:2], i.large_photo, QUIET
+        )
+        yield self.command("Score", what, plain, "eval", *net[:2], "--data", net.data)
         for name in "detector map", "detector valid":
-            yield self.command("Score", what, floor, name, net.data, *net[:2])
+            yield self.command("Score", what, plain, name, net.data, *net[:2])
+
+    def other_tasks(self) -> Iterator[Row]:
+        i, net = self.inputs, self.inputs.classifier
+        for count, what, source in i.sources:
+            floor, words = partial(self.on_files, net, count), (*net[:2], source)
+            yield self.command("Classify", what, floor, "classify", *words)
+            yield self.command("Classify", what, floor, "classifier predict", net.data, *words)
         for size, pair in i.pairs.items():
             floor = partial(self.flow, size)
             yield self.command("Flow", size, floor, "flow --out a.flo", *i.raft[:2], *pair)
 
     def training(self) -> Iterator[Row]:
-        net = self.inputs.detector
-        batch, steps = (BATCH, 60) if self.device == "gpu" else (4, 4)
+        net, what = self.inputs.detector, f"{MANY} files"
+        batch, steps = (BATCH, 50) if self.device == "gpu" else (4, 4)
         changes = [f"batch={batch}", "subdivisions=1", "yolo.random=0"]
-        words = [word for change in changes for word in ("--set", change)]
+        sets = [word for change in changes for word in ("--set", change)]
+        words: list[Word] = [*net[:2], *sets, "--steps", steps, "--clear"]
 
-        def floor(scored: int) -> float:
-            step = bench(self.device, net.cfg, "train", *words)
-            return (
-                steps * step
-                + decoding(self.inputs.photo) * MANY / CORES
-                + self.network(net, scored)
-            )
+        def unscored() -> float:
+            return steps * bench(self.device, net.cfg, "train", *sets) + self.reading()
 
-        def from_python() -> None:
-            darknet.train(
-                *net[:2], data=net.data, set=changes, steps=steps, clear=True, device=self.device
-            )
+        def scored() -> float:
+            return unscored() + self.on_files(net, MANY)
 
-        what, options = "fine-tuning", [*words, "--steps", str(steps), "--clear"]
+        options = {"set": changes, "steps": steps, "clear": True, "device": self.device}
+        call = partial(darknet.train, *net[:2], data=net.data, **options)
+        yield self.command("Train", what, scored, "train", *words, "--data", net.data)
+        yield self.command("Train", what, unscored, "detector train", net.data, *words)
+        yield Row("Train", "Python", what, partial(once, call), scored)
         yield self.command(
-            "Train", what, partial(floor, MANY), "train", *net[:2], "--data", net.data, *options
+            "Prepare", what, self.reading, "check", net.cfg, *sets, "--data", net.data
         )
-        yield self.command(
-            "Train", what, partial(floor, 0), "detector train", net.data, *net[:2], *options
-        )
-        yield Row("Train", "C and Python", what, partial(once, from_python), partial(floor, MANY))
 
     def from_c(self, net: Net, images: list[Any]) -> float:
         """The call alone, with its structs made beforehand."""
@@ -311,33 +329,16 @@ class Sweep:
         )
 
     def tools(self) -> Iterator[Row]:
-        """These use no GPU. Those that write a model can be no faster than copying it to disk."""
-
-        def rewriting(path: Path) -> float:
-            return once(
-                partial(
-                    subprocess.run,
-                    ["dd", f"if={path}", "of=copy", "bs=1M", "conv=fsync", "status=none"],
-                )
-            )
-
+        """These use no GPU."""
         for what, net in ("1 MB", self.inputs.detector), ("4 MB", self.inputs.classifier):
-            floor = partial(rewriting, net.weights)
-            yield self.command("Export", what, floor, "export", *net[:2])
-            yield self.command(
-                "Edit weights", what, floor, "denormalize --replace", *net[:2], "new.weights"
-            )
-        yield self.command("Describe", "RAFT", lambda: 0, "summary", self.inputs.raft.cfg)
-        net, what = self.inputs.detector, f"{MANY} files"
-
-        def reading() -> float:
-            return decoding(self.inputs.photo) * MANY / CORES
-
-        yield self.command("Prepare", what, reading, "init", "folder", "--output", "project")
-        yield self.command("Prepare", what, reading, "check", net.cfg, "--data", net.data)
+            floor, words = partial(rewriting, net.weights), (*net[:2], f"{what}.weights")
+            yield self.command("Convert", what, floor, "export", *net[:2])
+            yield self.command("Convert", what, floor, "denormalize", *words)
+        yield self.command("Prepare", "RAFT", lambda: 0, "summary", self.inputs.raft.cfg)
+        yield self.command("Prepare", f"{MANY} files", self.reading, "init", "folder")
 
     def rows(self) -> Iterator[Row]:
-        for part in self.calls, self.wrapper_calls, self.commands, self.training:
+        for part in self.calls, self.wrapper_calls, self.detecting, self.other_tasks, self.training:
             yield from part()
         if self.device == "cpu":
             yield from self.tools()
