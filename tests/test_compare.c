@@ -84,6 +84,8 @@ DEVICE_TEST(scores_are_paired_by_seed, EVERY_DEVICE)
     assert_contains(row_of(succeeded(COMPARE(THREE_VARIANTS, "--metric", "OTHER")), "steady"),
                     " 0.2500 0.0000 ");
     assert_refused(COMPARE(THREE_VARIANTS, "--metric", "top-1"), "use mAP50 or other");
+    test_write("n_compare/noisy/seed2/n_metrics.csv", "step;seconds\n");
+    assert_refused(COMPARE(THREE_VARIANTS), "seed2/n_metrics.csv: is missing or not as");
 }
 
 DEVICE_TEST(a_classifier_is_compared_by_accuracy, CPU_ONLY)

@@ -150,4 +150,6 @@ DEVICE_TEST(a_record_of_format_1_is_read, CPU_ONLY)
     assert_refused(DETECT("n.cfg", "--no-pictures"), "activation=mish in layer 0");
     succeeded(TRAIN("backup/n_last.weights", "--set", "leaky=mish"));
     assert_near(rows_of("backup/n_metrics.csv", 20).rows[2].scores[1], 0.125, 0);
+    test_write("backup/n_run.json", "{\"changes\": [{\"section\": \"1\"}]}");
+    assert_refused(DETECT("n.cfg", "--no-pictures"), "is not known");
 }

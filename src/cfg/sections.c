@@ -127,15 +127,19 @@ const cfg_entry *cfg_find(const cfg_section *section, const char *key)
 bool cfg_set(cfg_section *section, arena *a, const char *key, const char *value, const char *edit,
              error *err)
 {
-    const cfg_entry *first = cfg_find(section, key);
+    bool placed = !*value;
     int kept = 0;
-    for (cfg_entry *entry = section->entries; entry < section->entries + section->count; entry++) {
-        if (entry == first) *entry = (cfg_entry){key, value, entry->line, false, edit};
-        if (strcmp(entry->key, key) != 0 || (entry == first && *value))
-            section->entries[kept++] = *entry;
+    for (int i = 0; i < section->count; i++) {
+        cfg_entry entry = section->entries[i];
+        if (strcmp(entry.key, key) == 0) {
+            if (placed) continue;
+            entry = (cfg_entry){key, value, entry.line, false, edit};
+            placed = true;
+        }
+        section->entries[kept++] = entry;
     }
     section->count = kept;
-    if (first || !*value) return true;
+    if (placed) return true;
     cfg_entry *added = ARENA_PUSH(a, section->entries, section->count, err);
     if (added) *added = (cfg_entry){key, value, section->line, false, edit};
     return added != NULL;

@@ -45,14 +45,19 @@ static bool read_result(comparison *c, const compare_variant *v, compare_run *ru
     arena *a = c->call->memory;
     const metrics *m = &run->table;
     bool ended = file_exists(run->files.final);
-    if (!file_exists(run->files.metrics) || (!ended && file_exists(run->files.last))) return true;
-    if (!metrics_read(&run->table, a, run->files.metrics, v->steps, err))
-        return !ended ||
-               error_append(err, "; remove %s to train that run again", run->files.folder);
-    if (!m->count || !m->score_count || m->rows[m->count - 1].step != v->steps) return true;
-    if (!choose_metric(c, m, err)) return false;
-    int column = metrics_find_score(m, c->metric);
+    if (!ended && (file_exists(run->files.last) || !file_exists(run->files.metrics))) return true;
+    bool whole = metrics_read(&run->table, a, run->files.metrics, v->steps, &(error){0}) &&
+                 m->count && m->score_count && m->rows[m->count - 1].step == v->steps;
+    if (whole && !choose_metric(c, m, err)) return false;
+    int column = whole ? metrics_find_score(m, c->metric) : -1;
     if (column >= 0) run->score = m->rows[m->count - 1].scores[column];
+    if (isnan(run->score))
+        return !ended ||
+               error_set(
+                   err,
+                   "%s: is missing or not as training wrote it, so the run's score is not known\n"
+                   "  fix: put it back, or remove %s to train that run again",
+                   run->files.metrics, run->files.folder);
     const char *device_name = run_record_device(a, &run->files);
     if (!c->device) c->device = device_name;
     c->devices_differ |= device_name && strcmp(device_name, c->device) != 0;
@@ -79,7 +84,7 @@ static int train(comparison *c, const compare_variant *v, int seed, error *err)
     invocation call = *c->call;
     call.cfg = v->cfg;
     call.memory = &scratch;
-    bool resumes = file_exists(run->files.last) && !file_exists(run->files.final);
+    bool resumes = file_exists(run->files.last);
     training_options options = {
         .backup = run->files.folder, .seed = seed, .steps = c->options->steps, .clear = !resumes};
     training t = {.call = &call, .options = &options};

@@ -26,6 +26,13 @@ static const char HEAD[] =
     "td svg { display: block }\n"
     "</style>\n";
 
+static void print_title(FILE *to, const comparison *c, const char *element)
+{
+    fprintf(to, "<%s>Variants of ", element);
+    chart_print_text(to, basename(c->call->cfg.path));
+    fprintf(to, "</%s>\n", element);
+}
+
 static void print_name(FILE *to, const comparison *c, int index)
 {
     fprintf(to, "<tr><td class='name'><i style='background: %s'></i><bdi>", chart_colour(index));
@@ -105,7 +112,7 @@ static bool trace_variant(chart_line *lines, arena *a, const comparison *c, int 
     for (int p = 0; points && p < mean->count; p++) {
         int runs = 0;
         for (int i = 0; i < seeds; i++) {
-            if (lines[i].count != mean->count) continue; /* a run whose record has a gap */
+            if (!lines[i].points || lines[i].count != mean->count) continue; /* it has a gap */
             runs++;
             points[p].x = lines[i].points[p].x;
             points[p].y += (lines[i].points[p].y - points[p].y) / runs;
@@ -178,11 +185,8 @@ bool compare_write_page(const comparison *c, const char *path, error *err)
     if (!file_draft_open(&page, err)) return false;
     FILE *to = page.stream;
     fputs(HEAD, to);
-    for (int i = 0; i < 2; i++) {
-        fputs(i ? "<h1>Variants of " : "<title>Variants of ", to);
-        chart_print_text(to, basename(c->call->cfg.path));
-        fputs(i ? "</h1>\n" : "</title>\n", to);
-    }
+    print_title(to, c, "title");
+    print_title(to, c, "h1");
     print_summary(to, c);
     bool whole = print_curves(to, c, err);
     print_runs(to, c);

@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 typedef struct {
     const char *out;
@@ -24,16 +23,9 @@ static bool has_ending(const char *path, const char *ending)
     return strcasecmp(path + path_stem_length(path), ending) == 0;
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static bool check_output(const char *out, char *const *frames, error *err)
 {
-    if (is_same_file(out, frames[0]) || is_same_file(out, frames[1]))
+    if (file_is_same(out, frames[0]) || file_is_same(out, frames[1]))
         return error_set(err, "%s: is one of the frames\n  fix: give --out another file", out);
     return has_ending(out, ".flo") || has_ending(out, ".png") || has_ending(out, ".jpg") ||
            has_ending(out, ".jpeg") ||

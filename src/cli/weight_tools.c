@@ -40,10 +40,8 @@ static size_t size_of(const char *path)
 
 static bool check_not_an_input(const tool *t, error *err)
 {
-    struct stat out, in;
-    for (char **path = t->call->operands; *path && stat(t->out, &out) == 0; path++)
-        if (*path != t->out && stat(*path, &in) == 0 && in.st_dev == out.st_dev &&
-            in.st_ino == out.st_ino)
+    for (char **path = t->call->operands; *path; path++)
+        if (*path != t->out && file_is_same(*path, t->out))
             return error_set(err,
                              "%s: is an input, so it is not replaced\n  fix: give the new file a "
                              "name of its own",

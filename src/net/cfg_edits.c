@@ -215,7 +215,7 @@ static bool refuse_no_match(const edit *e)
 
 bool net_apply_edit(net *n, const char *text, error *err)
 {
-    edit e = {n, arena_format(&n->memory, err, "%s", text), .err = err};
+    edit e = {n, arena_format(&n->memory, err, "%s", text), .key = "", .value = "", .err = err};
     if (!e.text || !split(&e) || !expand_short_form(&e) || !select_sections(&e)) return false;
     int before = n->change_count;
     for (int i = e.first; i <= e.last; i++)

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define UNREADABLE                                                                                 \
+    ", so the cfg that the weights need is not known\n  fix: mend the file, or remove it if the "  \
+    "cfg is right"
+
 static const char INPUT_KEYS[] = "width height channels depth letter_box";
 /* Of layers. A key that is missing here is held to its value, which is the safe side. */
 static const char TRAINING_KEYS[] =
@@ -86,11 +90,16 @@ static bool check_changes(arena *a, const net *n, const char *weights_path, cons
     const json_t *changes = json_object_get(run, "changes");
     error warning = {0};
     for (size_t i = 0; i < json_array_size(changes); i++) {
-        const json_t *change = json_array_get(changes, i);
-        json_int_t section = json_integer_value(json_object_get(change, "section"));
-        const char *trained = json_string_value(json_object_get(change, "value"));
-        if (!trained || section < 0 || section > n->layer_count) continue;
-        net_change place = {(int)section, json_string_value(json_object_get(change, "key"))};
+        net_change place = {0};
+        const char *trained = NULL;
+        json_t *key = NULL;
+        if (json_unpack(json_array_get(changes, i), "{si so ss}", "section", &place.section, "key",
+                        &key, "value", &trained) != 0)
+            return error_set(
+                err, "%s" RUN_DESCRIPTION ": a change lacks its section, key or value" UNREADABLE,
+                stem);
+        if (place.section < 0 || place.section > n->layer_count) continue;
+        place.key = json_string_value(key);
         const char *now = net_setting(a, n, place, err);
         if (!now) return false;
         if (!matters(place, resuming) || cfg_same_value(now, trained)) continue;
@@ -123,10 +132,7 @@ bool net_check_trained_with(const net *n, const char *weights_path, bool resumin
         json_error_t fault;
         json_t *run = json_load_file(path, 0, &fault);
         suits = run ? check_changes(&scratch, n, weights_path, run, stem, resuming, err)
-                    : error_set(err,
-                                "%s:%d: %s, so the cfg that the weights need is not known\n"
-                                "  fix: mend the file, or remove it if the cfg is right",
-                                path, MAX(fault.line, 1), fault.text);
+                    : error_set(err, "%s:%d: %s" UNREADABLE, path, MAX(fault.line, 1), fault.text);
         json_decref(run);
     }
     arena_free(&scratch);

@@ -66,6 +66,7 @@ bool metrics_read(metrics *m, arena *a, const char *path, int64_t last_step, err
     if (!parse_header(m, text_next_line(&reader))) return refuse_line(path, reader.line, err);
     for (char *line; (line = text_next_line(&reader));) {
         metrics_row row;
+        if (!line[strspn(line, ",")]) continue; /* a spreadsheet's empty row */
         if (!parse_row(&row, m, line)) return !*reader.rest || refuse_line(path, reader.line, err);
         if (row.step > last_step) break;
         metrics_row *added = ARENA_PUSH(a, m->rows, m->count, err);
