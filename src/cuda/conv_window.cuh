@@ -50,18 +50,6 @@ __device__ __forceinline__ int pixel_index(const tensor &t, point p)
     return (p.n * t.h + p.y) * t.w + p.x;
 }
 
-/* `pixels` may be negative. Left to itself, the compiler takes four instructions over this. */
-template <class T>
-__device__ __forceinline__ T *pixels_after(T *first, int pixels, int stride)
-{
-    T *address;
-    asm("mad.wide.s32 %0, %1, %2, %3;"
-        : "=l"(address)
-        : "r"(pixels), "r"(stride * (int)sizeof(T)), "l"(first));
-    __builtin_assume(__isGlobal(address));
-    return address;
-}
-
 /* Unlike a branch, a predicate leaves a thread's loads free to overlap. */
 template <class T>
 __device__ __forceinline__ pack<T> pack_fetch_or_zero(const T *from, bool exists)
@@ -76,11 +64,6 @@ __device__ __forceinline__ pack<T> pack_fetch_or_zero(const T *from, bool exists
                      : "l"(reinterpret_cast<const uint4 *>(from) + i), "r"((uint32_t)exists));
     }
     return raw;
-}
-
-__device__ __forceinline__ void prefetch_to_l2(const void *address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 struct kernel_phase : conv_phase {

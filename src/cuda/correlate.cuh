@@ -214,27 +214,6 @@ static __device__ __forceinline__ uint32_t kept(uint32_t value)
     return value;
 }
 
-/* A tensor from one channel on, so that finding a pixel is one instruction. */
-template <class T>
-struct channel_run {
-    char *first;
-    unsigned pitch;
-    int lanes; /* that are left */
-
-    __device__ channel_run(const tensor &t, int channel)
-        : first(reinterpret_cast<char *>(static_cast<T *>(t.data) + channel)),
-          pitch(t.stride * sizeof(T)), lanes(tensor_lanes(t) - channel)
-    {
-        asm("" : "+l"(first), "+r"(pitch));
-    }
-    __device__ T *at(unsigned pixel) const
-    {
-        T *found = reinterpret_cast<T *>(first + (size_t)pixel * pitch);
-        __builtin_assume(__isGlobal(found));
-        return found;
-    }
-};
-
 /* The warp's own row of a tile. */
 struct query_row {
     int first, count; /* queries */
@@ -252,11 +231,15 @@ struct query_row {
     template <class T>
     __device__ void store(channel_run<T> to, const float (&values)[TILE]) const
     {
+        auto store_first = [&](int queries) {
 #pragma unroll
-        for (int k = 0; k < TILE; k++) {
-            if (k >= count) break;
-            *to.at(pixel_of(k)) = T(values[k]);
-        }
+            for (int k = 0; k < TILE; k++)
+                if (k < queries) *to.at(pixel_of(k)) = T(values[k]);
+        };
+        if (count >= TILE) /* the usual case then has no conditions */
+            store_first(TILE);
+        else
+            store_first(count);
     }
 };
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/correlate.cuh"
+#include "graph/windows.h"
 
 namespace correlate
 {
@@ -186,6 +187,18 @@ struct slab_reader {
     }
 };
 
+/* The places in a box's list of cells that the windows of a warp's queries can reach. The upper
+ * half of a tile has no use for the box's last rows, nor the lower half for its first. */
+__device__ __forceinline__ interval cells_in_reach(const score_block &b, const cell_list &cells)
+{
+    const int top = b.windows[chunk_sums::first_row() + threadIdx.x % WARP].y - cells.top;
+    const int rows = b.cells.h - cells.top;
+    const int first = warp_least(top + b.table.side > 0 ? min(max(top, 0), rows) : rows);
+    const int end = -warp_least(top < rows ? -max(top + b.table.side, 0) : 0);
+    return {(int)min((int64_t)first * cells.width, (int64_t)cells.count),
+            (int)min((int64_t)end * cells.width, (int64_t)cells.count)};
+}
+
 template <class T, bool TENSOR_CORES>
 __device__ __forceinline__ void score_box(const score_block &b, const cell_list &cells,
                                           uint32_t stage, int stages)
@@ -195,8 +208,10 @@ __device__ __forceinline__ void score_box(const score_block &b, const cell_list 
     const matrix_rows rows;
     slab_reader<T> reader(b, stages);
     reader.read_next(stage, b, cells);
+    const interval reach = cells_in_reach(b, cells);
     for (int first_cell = 0; first_cell < cells.count; first_cell += CHUNK) {
-        const bool has_cells = first_cell + first_cell_of_warp() < cells.count;
+        const int own = first_cell + first_cell_of_warp();
+        const bool has_cells = own < reach.end && own + CHUNK / 4 > reach.first;
         chunk_sums sums;
 #pragma unroll 1
         for (int left = units; left > 0; left -= SLAB_UNITS, stage = both - stage) {

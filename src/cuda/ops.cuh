@@ -48,6 +48,9 @@ void gpu_update(gpu_queue *q, const op &o);
 void gpu_pool(gpu_queue *q, const op &o);
 void gpu_pool_tiles(gpu_queue *q, const op &o);
 
+/* Returns false, having queued nothing, unless the op is a 16-bit maximum by 1 on a small map. */
+bool gpu_pool_planes(gpu_queue *q, const op &o);
+
 /* Returns false, having queued nothing, unless the op is the gradient of a 3 x 3 SoftPool by 2. */
 bool gpu_pool_columns(gpu_queue *q, const op &o);
 

@@ -3,15 +3,16 @@
 
 #include "cuda/queue.cuh"
 
-/* 16-bit lanes stay in pairs, or the compiler would take each loaded register apart. */
-template <class T>
-struct alignas(16) pack {
-    uint32_t pair[PACK / 2];
+/* 16-bit lanes stay in pairs, or the compiler would take each loaded register apart. Kernels that
+ * are short of registers use half a pack. */
+template <class T, int N = PACK>
+struct alignas(N * sizeof(T)) pack {
+    uint32_t pair[N / 2];
 };
 
-template <>
-struct alignas(16) pack<float> {
-    float lane[PACK];
+template <int N>
+struct alignas(16) pack<float, N> {
+    float lane[N];
 };
 
 /* Two 16-bit elements in one register, the first in the low half. */
@@ -35,25 +36,30 @@ __device__ __forceinline__ float2 pair_widen(uint32_t bits)
         return make_float2(__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000U));
 }
 
-template <class T>
-__device__ __forceinline__ pack<T> pack_fetch(const T *from)
+/* The vector that one instruction moves of a pack. */
+template <class T, int N>
+using pack_piece = std::conditional_t<sizeof(pack<T, N>) == 8, uint2, uint4>;
+
+template <int N = PACK, class T>
+__device__ __forceinline__ pack<T, N> pack_fetch(const T *from)
 {
-    pack<T> raw;
+    using piece = pack_piece<T, N>;
+    pack<T, N> raw;
 #pragma unroll
-    for (int i = 0; i < (int)sizeof raw / 16; i++)
-        reinterpret_cast<uint4 *>(&raw)[i] = reinterpret_cast<const uint4 *>(from)[i];
+    for (int i = 0; i < (int)(sizeof raw / sizeof(piece)); i++)
+        reinterpret_cast<piece *>(&raw)[i] = reinterpret_cast<const piece *>(from)[i];
     return raw;
 }
 
-template <class T>
-__device__ __forceinline__ pack<float> pack_widen(const pack<T> &raw)
+template <class T, int N>
+__device__ __forceinline__ pack<float, N> pack_widen(const pack<T, N> &raw)
 {
     if constexpr (std::is_same_v<T, float>) {
         return raw;
     } else {
-        pack<float> wide;
+        pack<float, N> wide;
 #pragma unroll
-        for (int i = 0; i < PACK / 2; i++) {
+        for (int i = 0; i < N / 2; i++) {
             float2 pair = pair_widen<T>(raw.pair[i]);
             wide.lane[2 * i] = pair.x;
             wide.lane[2 * i + 1] = pair.y;
@@ -62,32 +68,52 @@ __device__ __forceinline__ pack<float> pack_widen(const pack<T> &raw)
     }
 }
 
-template <class T>
-__device__ __forceinline__ pack<float> pack_load(const T *from)
+template <class T, int N>
+__device__ __forceinline__ pack<T, N> pack_round(const pack<float, N> &values)
 {
-    return pack_widen(pack_fetch(from));
-}
-
-template <class T>
-__device__ __forceinline__ void pack_store(T *to, const pack<float> &values)
-{
-    const float *v = values.lane;
     if constexpr (std::is_same_v<T, float>) {
-        reinterpret_cast<float4 *>(to)[0] = make_float4(v[0], v[1], v[2], v[3]);
-        reinterpret_cast<float4 *>(to)[1] = make_float4(v[4], v[5], v[6], v[7]);
+        return values;
     } else {
-        *reinterpret_cast<uint4 *>(to) =
-            make_uint4(pair_round<T>(v[0], v[1]), pair_round<T>(v[2], v[3]),
-                       pair_round<T>(v[4], v[5]), pair_round<T>(v[6], v[7]));
+        pack<T, N> raw;
+#pragma unroll
+        for (int i = 0; i < N / 2; i++)
+            raw.pair[i] = pair_round<T>(values.lane[2 * i], values.lane[2 * i + 1]);
+        return raw;
     }
 }
 
-/* Zeroes the lanes past a tensor's last channel; `remaining` counts from this pack's first. */
-__device__ __forceinline__ void pack_clear_spare(pack<float> &values, int remaining)
+template <class T, int N = PACK>
+__device__ __forceinline__ pack<T, N> pack_of(float value)
 {
-    if (remaining >= PACK) return;
+    pack<float, N> values;
 #pragma unroll
-    for (int i = 0; i < PACK; i++)
+    for (float &lane : values.lane) lane = value;
+    return pack_round<T>(values);
+}
+
+template <int N = PACK, class T>
+__device__ __forceinline__ pack<float, N> pack_load(const T *from)
+{
+    return pack_widen(pack_fetch<N>(from));
+}
+
+template <class T, int N>
+__device__ __forceinline__ void pack_store(T *to, const pack<float, N> &values)
+{
+    using piece = pack_piece<T, N>;
+    pack<T, N> raw = pack_round<T>(values);
+#pragma unroll
+    for (int i = 0; i < (int)(sizeof raw / sizeof(piece)); i++)
+        reinterpret_cast<piece *>(to)[i] = reinterpret_cast<const piece *>(&raw)[i];
+}
+
+/* Zeroes the lanes past a tensor's last channel; `remaining` counts from this pack's first. */
+template <int N>
+__device__ __forceinline__ void pack_clear_spare(pack<float, N> &values, int remaining)
+{
+    if (remaining >= N) return;
+#pragma unroll
+    for (int i = 0; i < N; i++)
         if (i >= remaining) values.lane[i] = 0.0f;
 }
 
@@ -99,6 +125,42 @@ __device__ __forceinline__ T *tensor_at(const tensor &t, size_t pixel, int chann
     return reinterpret_cast<T *>(first + pixel * (uint32_t)(t.stride * (int)sizeof(T)));
 }
 
+/* `pixels` may be negative. Left to itself, the compiler takes four instructions over this. */
+template <class T>
+__device__ __forceinline__ T *pixels_after(T *first, int pixels, int stride)
+{
+    T *address;
+    asm("mad.wide.s32 %0, %1, %2, %3;"
+        : "=l"(address)
+        : "r"(pixels), "r"(stride * (int)sizeof(T)), "l"(first));
+    __builtin_assume(__isGlobal(address));
+    return address;
+}
+
+/* A tensor from one channel on, so that finding a pixel is one instruction. */
+template <class T>
+struct channel_run {
+    T *first;
+    int stride;
+    int lanes; /* that are left */
+
+    __device__ channel_run(const tensor &t, int channel)
+        : first(static_cast<T *>(t.data) + channel), stride(t.stride),
+          lanes(tensor_lanes(t) - channel)
+    {
+        asm("" : "+l"(first));
+    }
+    __device__ T *at(int pixel) const
+    {
+        return pixels_after(first, pixel, stride);
+    }
+};
+
+__device__ __forceinline__ void prefetch_to_l2(const void *line)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+}
+
 /* Zeros if the operand is absent. */
 template <class T>
 __device__ __forceinline__ pack<T> pack_fetch_optional(const tensor &t, size_t pixel, int channel)
@@ -106,19 +168,20 @@ __device__ __forceinline__ pack<T> pack_fetch_optional(const tensor &t, size_t p
     return tensor_exists(t) ? pack_fetch(tensor_at<T>(t, pixel, channel)) : pack<T>{};
 }
 
-__device__ __forceinline__ void pack_add(pack<float> &total, const pack<float> &values)
+template <int N>
+__device__ __forceinline__ void pack_add(pack<float, N> &total, const pack<float, N> &values)
 {
 #pragma unroll
-    for (int i = 0; i < PACK; i++) total.lane[i] += values.lane[i];
+    for (int i = 0; i < N; i++) total.lane[i] += values.lane[i];
 }
 
 /* out = values + [addend], with zeros in the spare lanes. */
-template <class T>
+template <class T, int N>
 __device__ __forceinline__ void pack_store_result(const op &o, size_t pixel, int channel,
-                                                  pack<float> values)
+                                                  pack<float, N> values)
 {
     if (tensor_exists(o.addend))
-        pack_add(values, pack_load(tensor_at<T>(o.addend, pixel, channel)));
+        pack_add(values, pack_load<N>(tensor_at<T>(o.addend, pixel, channel)));
     pack_clear_spare(values, o.out.c - channel);
     pack_store(tensor_at<T>(o.out, pixel, channel), values);
 }

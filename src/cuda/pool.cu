@@ -26,34 +26,33 @@ static __device__ __forceinline__ uint32_t pixel_at(const tensor &t, int image, 
     return ((uint32_t)image * t.h + y) * t.w + x;
 }
 
-/* The SIDE x SIDE cells from the corner of one window, with those of the window in registers. */
-template <class T, class Kind, int SIDE>
+/* The ROWS x COLUMNS cells from the corner of one window, with those of the window in registers. */
+template <class T, class Kind, int ROWS, int COLUMNS>
 struct held_window {
-    pack<T> cells[SIDE * SIDE];
+    static constexpr int CELLS = ROWS * COLUMNS;
+    pack<T> cells[CELLS];
     place corner;
-    uint32_t members; /* a bit for each cell that is in the window and in the image */
 
     __device__ __forceinline__ held_window(const op &o, const tensor &map, place at, int channel)
-        : members(0)
     {
         const window &w = o.pool.window;
         corner = {at.image, at.y * w.y.stride - w.y.padding, at.x * w.x.stride - w.x.padding};
 #pragma unroll
-        for (int i = 0; i < SIDE * SIDE; i++) {
-            bool member = covers(map, i, w.y.size, w.x.size);
-            bool needed = member && (Kind::NEEDS_CELLS || o.kind == OP_POOL);
-            cells[i] = needed ? pack_fetch(tensor_at<T>(o.in, pixel(map, i), channel)) : pack<T>{};
-            members |= (uint32_t)member << i;
+        for (int i = 0; i < CELLS; i++) {
+            cells[i] = pack_of<T>(Kind::ABSENT);
+            if ((Kind::NEEDS_CELLS || o.kind == OP_POOL) && covers(map, i, w.y.size, w.x.size))
+                cells[i] = pack_fetch(tensor_at<T>(o.in, pixel(map, i), channel));
         }
     }
     __device__ __forceinline__ bool covers(const tensor &map, int i, int height, int width) const
     {
-        return i / SIDE < height && (uint32_t)(corner.y + i / SIDE) < (uint32_t)map.h &&
-               i % SIDE < width && (uint32_t)(corner.x + i % SIDE) < (uint32_t)map.w;
+        int row = i / COLUMNS, column = i % COLUMNS;
+        return (row < height & (uint32_t)(corner.y + row) < (uint32_t)map.h) &
+               (column < width & (uint32_t)(corner.x + column) < (uint32_t)map.w);
     }
     __device__ __forceinline__ uint32_t pixel(const tensor &map, int i) const
     {
-        return pixel_at(map, corner.image, corner.y + i / SIDE, corner.x + i % SIDE);
+        return pixel_at(map, corner.image, corner.y, corner.x) + i / COLUMNS * map.w + i % COLUMNS;
     }
     __device__ __forceinline__ auto cell(int i) const
     {
@@ -64,8 +63,7 @@ struct held_window {
     {
         return pool_fold<Kind, PACK>([&](auto visit) {
 #pragma unroll
-            for (int i = 0; i < SIDE * SIDE; i++)
-                if (members >> i & 1) visit(cell(i));
+            for (int i = 0; i < CELLS; i++) visit(cell(i));
         });
     }
 };
@@ -78,13 +76,13 @@ static __device__ __forceinline__ void visit_places(const strip_walk &walk, cons
     walk.each([&](uint32_t pixel) { use(pixel, shape.locate(pixel)); });
 }
 
-template <class T, class Kind, int SIDE>
-static __global__ void __launch_bounds__(STRIP_THREADS)
+template <class T, class Kind, int ROWS, int COLUMNS>
+static __global__ void __launch_bounds__(STRIP_THREADS, ROWS == 3 && sizeof(T) == 2 ? 3 : 0)
     pool_kernel(const __grid_constant__ op o, strip_walk walk, map_shape windows)
 {
     await_previous_kernel();
     visit_places(walk, windows, [&](uint32_t pixel, place at) {
-        auto whole = held_window<T, Kind, SIDE>(o, o.in, at, walk.channel()).fold();
+        auto whole = held_window<T, Kind, ROWS, COLUMNS>(o, o.in, at, walk.channel()).fold();
         float factor = pool_factor(o, at.y, at.x);
         pack<float> result;
 #pragma unroll
@@ -95,7 +93,7 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
 
 /* Windows that do not overlap. A thread owns the stride x stride cells from its window's corner,
  * and `squares` has enough of those to cover the image, even where the windows stop short. */
-template <class T, class Kind, int SIDE>
+template <class T, class Kind, int ROWS>
 static __global__ void __launch_bounds__(STRIP_THREADS)
     pool_grad_kernel(const __grid_constant__ op o, strip_walk walk, map_shape squares)
 {
@@ -106,11 +104,11 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
         pack<T> raw = {};
         if (is_window)
             raw = pack_fetch(tensor_at<T>(o.grad, pixel_at(o.grad, at.image, at.y, at.x), channel));
-        held_window<T, Kind, SIDE> held(o, o.out, at, channel);
-        pack<T> addends[SIDE * SIDE];
+        held_window<T, Kind, ROWS, 2> held(o, o.out, at, channel);
+        pack<T> addends[ROWS * 2];
         const window &w = o.pool.window;
 #pragma unroll
-        for (int i = 0; i < SIDE * SIDE; i++)
+        for (int i = 0; i < held.CELLS; i++)
             if (held.covers(o.out, i, w.y.stride, w.x.stride))
                 addends[i] = pack_fetch_optional<T>(o.addend, held.pixel(o.out, i), channel);
 
@@ -121,15 +119,16 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
             return Kind::seed(whole.lane[lane], factor * dy.lane[lane], !o.pool.paper_gradient);
         });
 #pragma unroll
-        for (int i = 0; i < SIDE * SIDE; i++) {
+        for (int i = 0; i < held.CELLS; i++) {
             if (!held.covers(o.out, i, w.y.stride, w.x.stride)) continue;
             pack<float> dx = pack_widen(addends[i]);
+            bool is_member = is_window && held.covers(o.out, i, w.y.size, w.x.size);
             auto cell = held.cell(i);
 #pragma unroll
             for (int lane = 0; lane < PACK; lane++) {
                 typename Kind::message m = {};
                 Kind::pull(m, cell.lane[lane], whole.lane[lane], messages.lane[lane]);
-                if (is_window && held.members >> i & 1) dx.lane[lane] += Kind::gradient(m);
+                if (is_member) dx.lane[lane] += Kind::gradient(m);
             }
             pack_clear_spare(dx, walk.channels - channel);
             pack_store(tensor_at<T>(o.out, held.pixel(o.out, i), channel), dx);
@@ -222,13 +221,13 @@ static void sum_images(gpu_queue *q, const op &o)
     });
 }
 
-template <int SIDE>
+template <int ROWS, int COLUMNS>
 static void pool_small_windows(gpu_queue *q, const op &o)
 {
     strip_launch plan = strip_plan_map(q->card, o.out, 1, SWEEP_DOWN, RESIDENT, 1);
     with_pooling(o, [&](auto element, auto kind) {
-        queue_launch(q, "pool", pool_kernel<decltype(element), decltype(kind), SIDE>, plan.shape, o,
-                     plan.walk, shape_of(o.out));
+        queue_launch(q, "pool", pool_kernel<decltype(element), decltype(kind), ROWS, COLUMNS>,
+                     plan.shape, o, plan.walk, shape_of(o.out));
     });
 }
 
@@ -239,16 +238,19 @@ static void pool_forward(gpu_queue *q, const op &o)
                        interval_count(cells_of_window(w.y, 0, o.in.h)) == o.in.h &&
                        interval_count(cells_of_window(w.x, 0, o.in.w)) == o.in.w;
     int side = MAX(w.y.size, w.x.size);
-    if (side <= 2)
-        pool_small_windows<2>(q, o);
+    if (side <= 2 && w.y.size == 1)
+        pool_small_windows<1, 2>(q, o);
+    else if (side <= 2)
+        pool_small_windows<2, 2>(q, o);
     else if (side <= 3)
-        pool_small_windows<3>(q, o);
+        pool_small_windows<3, 3>(q, o);
     else if (whole_image && is_sum(o) && o.in.n <= MAX_GRID_SIDE)
         sum_images(q, o);
-    else
+    else if (!gpu_pool_planes(q, o))
         gpu_pool_tiles(q, o);
 }
 
+template <int ROWS>
 static void pool_grad_squares(gpu_queue *q, const op &o)
 {
     const window &w = o.pool.window;
@@ -257,7 +259,7 @@ static void pool_grad_squares(gpu_queue *q, const op &o)
     squares.w = DIVIDE_UP(o.out.w + w.x.padding, w.x.stride);
     strip_launch plan = strip_plan_map(q->card, squares, 1, SWEEP_DOWN, RESIDENT, 1);
     with_pooling(o, [&](auto element, auto kind) {
-        queue_launch(q, "pool grad", pool_grad_kernel<decltype(element), decltype(kind), 2>,
+        queue_launch(q, "pool grad", pool_grad_kernel<decltype(element), decltype(kind), ROWS>,
                      plan.shape, o, plan.walk, shape_of(squares));
     });
 }
@@ -284,8 +286,10 @@ static void pool_backward(gpu_queue *q, op o)
     widen_lone_stride(&w.y, o.grad.h);
     widen_lone_stride(&w.x, o.grad.w);
     bool apart = w.y.size <= w.y.stride && w.x.size <= w.x.stride;
-    if (apart && w.y.stride <= 2 && w.x.stride <= 2)
-        pool_grad_squares(q, o);
+    if (apart && w.y.stride == 1 && w.x.stride <= 2)
+        pool_grad_squares<1>(q, o);
+    else if (apart && w.y.stride <= 2 && w.x.stride <= 2)
+        pool_grad_squares<2>(q, o);
     else if (apart && is_sum(o))
         spread(q, o);
     else if (!gpu_pool_columns(q, o))

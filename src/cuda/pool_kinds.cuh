@@ -6,7 +6,9 @@
  *   value               a window's result
  *   seed                the `message` that carries a window's gradient down
  *   pull                adds a parent's message to that of one of its parts
- *   gradient            what a cell's message amounts to */
+ *   gradient            what a cell's message amounts to
+ *
+ * A cell outside the image may take part with the value ABSENT, which saves a branch. */
 #pragma once
 
 #include "cuda/pack.cuh"
@@ -27,6 +29,7 @@ struct max_pooling {
     using state = Key;
     using message = float;
     static constexpr bool WIDE = sizeof(Key) == 8, NEEDS_CELLS = true;
+    static constexpr float ABSENT = -INFINITY;
     static constexpr uint32_t LAST_POSITION = WIDE ? ~0U : (1U << SPARE_BITS) - 1, SIGN = 1U << 31;
 
     static __device__ state empty() { return 0; }
@@ -57,10 +60,12 @@ struct soft_pooling {
     using state = softpool_window;
     using message = softpool_pull;
     static constexpr bool NEEDS_CELLS = true;
+    static constexpr float ABSENT = -INFINITY;
     static constexpr uint32_t LAST_POSITION = ~0U;
 
-    static __device__ state empty() { return {-FLT_MAX, 0.0f, 0.0f}; }
-    static __device__ state cell(float x, uint32_t) { return {x, 1.0f, 0.0f}; }
+    /* The compiler may drop an addition of -0, but not one of 0. */
+    static __device__ state empty() { return {-FLT_MAX, -0.0f, -0.0f}; }
+    static __device__ state cell(float x, uint32_t) { return {x, 1.0f, -0.0f}; }
     static __device__ void reach(state &parent, state part) { parent.max = fmaxf(parent.max, part.max); }
     static __device__ void add(state &parent, state part) { softpool_merge(&parent, part); }
     static __device__ float value(state window) { return softpool_value(window); }
@@ -82,6 +87,7 @@ struct sum_pooling {
     using state = float;
     using message = float;
     static constexpr bool NEEDS_CELLS = false; /* for the gradient */
+    static constexpr float ABSENT = 0.0f;
     static constexpr uint32_t LAST_POSITION = ~0U;
 
     static __device__ state empty() { return 0.0f; }

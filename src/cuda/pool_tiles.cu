@@ -107,46 +107,36 @@ static __device__ __forceinline__ void each_point(interval y, interval x, Visit 
 /* One image's channels that a thread works on. Threads past the last lane only go along. */
 template <class T>
 struct channel_quad {
-    using stored = std::conditional_t<sizeof(T) == 2, uint2, float4>;
+    using stored = pack<T, QUAD>;
     static constexpr int BATCH = 32 / sizeof(stored);
     int image, channel;
 
-    __device__ stored &at(const tensor &t, int y, int x) const
+    __device__ T *at(const tensor &t, int y, int x) const
     {
-        return *reinterpret_cast<stored *>(
-            tensor_at<T>(t, ((uint32_t)image * t.h + y) * t.w + x, channel));
+        return tensor_at<T>(t, ((uint32_t)image * t.h + y) * t.w + x, channel);
     }
     /* Calls visit(y, x, the values of `t` there) for each point; an absent tensor gives zeros. */
     template <class Visit>
     __device__ __forceinline__ void each_value(const tensor &t, interval ys, interval xs,
                                                Visit visit) const
     {
-        auto fetch = [&](int y, int x) { return channel < t.c ? stored(at(t, y, x)) : stored{}; };
-        each_point<BATCH>(ys, xs, fetch, [&](int y, int x, stored raw) {
-            if constexpr (sizeof(T) == 2) {
-                float2 low = pair_widen<T>(raw.x), high = pair_widen<T>(raw.y);
-                visit(y, x, lanes<float, QUAD>{{low.x, low.y, high.x, high.y}});
-            } else {
-                visit(y, x, lanes<float, QUAD>{{raw.x, raw.y, raw.z, raw.w}});
-            }
-        });
+        auto fetch = [&](int y, int x) {
+            return channel < t.c ? pack_fetch<QUAD>(at(t, y, x)) : stored{};
+        };
+        each_point<BATCH>(ys, xs, fetch,
+                          [&](int y, int x, stored raw) { visit(y, x, pack_widen(raw)); });
     }
     /* out = result(y, x) + [addend], for each point. */
     template <class Result>
     __device__ __forceinline__ void store_each(const op &o, interval ys, interval xs,
                                                Result result) const
     {
-        each_value(o.addend, ys, xs, [&](int y, int x, lanes<float, QUAD> addend) {
+        each_value(o.addend, ys, xs, [&](int y, int x, pack<float, QUAD> sum) {
             lanes<float, QUAD> found = result(y, x);
-            float v[QUAD];
 #pragma unroll
-            for (int i = 0; i < QUAD; i++)
-                v[i] = channel + i < o.out.c ? found.lane[i] + addend.lane[i] : 0.0f;
-            if (channel >= ROUND_UP(o.out.c, PACK)) return;
-            if constexpr (sizeof(T) == 2)
-                at(o.out, y, x) = make_uint2(pair_round<T>(v[0], v[1]), pair_round<T>(v[2], v[3]));
-            else
-                at(o.out, y, x) = make_float4(v[0], v[1], v[2], v[3]);
+            for (int i = 0; i < QUAD; i++) sum.lane[i] += found.lane[i];
+            pack_clear_spare(sum, o.out.c - channel);
+            if (channel < tensor_lanes(o.out)) pack_store(at(o.out, y, x), sum);
         });
     }
 };
@@ -191,7 +181,7 @@ static __device__ __forceinline__ void pool_tile(const op &o, const tiling &t, u
 
     plane<state> cells(memory, ty.cells, tx.cells), rows(memory, ty.cells, tx.windows);
     if (Kind::NEEDS_CELLS || !BACKWARD) {
-        mine.each_value(o.in, ty.cells, tx.cells, [&](int y, int x, lanes<float, QUAD> v) {
+        mine.each_value(o.in, ty.cells, tx.cells, [&](int y, int x, pack<float, QUAD> v) {
             uint32_t position = (y - ty.cells.first) * cells.pitch + x - tx.cells.first;
             cells(y, x) = lanes_from<QUAD>([&](int i) { return Kind::cell(v.lane[i], position); });
         });
@@ -215,7 +205,7 @@ static __device__ __forceinline__ void pool_tile(const op &o, const tiling &t, u
         plane<state> windows(memory, ty.windows, tx.windows);
         plane<message> to_windows(memory, ty.windows, tx.windows),
             to_rows(memory, ty.own, tx.windows);
-        mine.each_value(o.grad, ty.windows, tx.windows, [&](int y, int x, lanes<float, QUAD> dy) {
+        mine.each_value(o.grad, ty.windows, tx.windows, [&](int y, int x, pack<float, QUAD> dy) {
             auto whole = window_at(y, x);
             float factor = pool_factor(o, y, x);
             if (Kind::NEEDS_CELLS) windows(y, x) = whole;

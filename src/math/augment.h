@@ -18,7 +18,8 @@ typedef struct {
 
 MATH_FN sample_taps sample_locate(sample_axis axis, int size, int position)
 {
-    float at = clamp((float)(position - axis.first) * axis.step + axis.start, 0, (float)(size - 1));
+    float at = (float)(position - axis.first) * axis.step + axis.start;
+    at = lesser(greater(at, 0), (float)(size - 1));
     sample_taps taps;
     taps.before = (int)at;
     taps.after = MIN(taps.before + 1, size - 1);
@@ -30,7 +31,12 @@ MATH_FN sample_taps sample_locate(sample_axis axis, int size, int position)
 /* 2^23 + one byte of a pixel. This is exact, and cheaper on a GPU than a conversion. */
 MATH_FN float raised_channel(uint32_t pixel, int channel)
 {
-    return float_from_bits(0x4B000000U | ((pixel >> (8 * channel)) & 0xFFU));
+    const uint32_t raised = 0x4B000000U;
+#ifdef __CUDA_ARCH__
+    return float_from_bits(__byte_perm(pixel, raised, 0x7440 + channel));
+#else
+    return float_from_bits(raised | ((pixel >> (8 * channel)) & 0xFFU));
+#endif
 }
 
 MATH_FN float blend_pair(uint32_t left, uint32_t right, int channel, float fraction)
@@ -82,24 +88,29 @@ MATH_FN bool colour_is_changed(colour_change change)
  */
 MATH_FN float hue_lack(float turns)
 {
-    return clamp(2 - 6 * fabsf(fabsf(turns) - 0.5f), 0, 1);
+    return saturated(2 - 6 * fabsf(fabsf(turns) - 0.5f));
 }
 
 /* Through hue, saturation and value and back. Saturation and value stop at 1, and hue wraps. */
 MATH_FN rgb colour_apply(rgb in, colour_change change)
 {
     const float tiny = 1e-9f, rounder = 12582912.0f; /* adding 1.5 * 2^23 drops the fraction */
-    float high = MAX(in.g, in.b), low = MIN(in.g, in.b);
-    float value = MAX(in.r, high), chroma = value - MIN(in.r, low);
+    float high = greater(in.g, in.b), low = lesser(in.g, in.b);
+    float value = greater(in.r, high), chroma = value - lesser(in.r, low);
 
     bool reddest = in.r >= high, greener = in.g >= in.b;
     float centre = reddest ? 0.0f : greener ? 1.0f / 3 : -1.0f / 3;
-    float lean = reddest ? in.g - in.b : greener ? in.b - in.r : in.r - in.g;
+    float lean = (reddest   ? in.g
+                  : greener ? in.b
+                            : in.r) -
+                 (reddest   ? in.b
+                  : greener ? in.r
+                            : in.g);
     float hue = centre + change.hue + lean * fast_reciprocal(6 * chroma + tiny);
     hue -= (hue + rounder) - rounder;
 
-    float saturation = clamp(change.saturation * chroma * fast_reciprocal(value + tiny), 0, 1);
-    value = clamp(change.exposure * value, 0, 1);
+    float saturation = saturated(change.saturation * chroma * fast_reciprocal(value + tiny));
+    value = saturated(change.exposure * value);
     chroma = value * saturation;
     rgb out = {value - chroma * hue_lack(hue), value - chroma * hue_lack(hue - 1.0f / 3),
                value - chroma * hue_lack(hue + 1.0f / 3)};

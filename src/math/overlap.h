@@ -3,25 +3,6 @@
 
 #include "math/box.h"
 
-/* Each is one instruction, on either back end. They differ in what they make of NaN. */
-MATH_FN float lesser(float a, float b)
-{
-#ifdef __CUDA_ARCH__
-    return fminf(a, b);
-#else
-    return MIN(a, b);
-#endif
-}
-
-MATH_FN float greater(float a, float b)
-{
-#ifdef __CUDA_ARCH__
-    return fmaxf(a, b);
-#else
-    return MAX(a, b);
-#endif
-}
-
 /* Two boxes along one axis. */
 typedef struct {
     float shared;   /* negative if there is a gap between them */

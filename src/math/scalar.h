@@ -40,6 +40,35 @@ MATH_FN float at_most(float x, float limit)
 #endif
 }
 
+/* Each is one instruction, on either back end. They differ in what they make of NaN. */
+MATH_FN float lesser(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return fminf(a, b);
+#else
+    return MIN(a, b);
+#endif
+}
+
+MATH_FN float greater(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    return fmaxf(a, b);
+#else
+    return MAX(a, b);
+#endif
+}
+
+/* Clamps from 0 to 1, which costs a GPU nothing. Not for NaN. */
+MATH_FN float saturated(float x)
+{
+#ifdef __CUDA_ARCH__
+    return __saturatef(x);
+#else
+    return clamp(x, 0.0f, 1.0f);
+#endif
+}
+
 /* e^x, or 0 where that is below the smallest normal float. */
 MATH_FN float fast_exp(float x)
 {

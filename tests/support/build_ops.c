@@ -194,6 +194,22 @@ void build_pool(trial *t, int number)
     trial_sum_output(t, backward ? in : out);
 }
 
+/* As in an SPP block, on maps up to the largest that a GPU's block holds and just past it. */
+void build_max_by_one(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor in = trial_dense(t->type, trial_between(t, 1, 3), trial_between(t, 1 + 2 * number, 41),
+                            trial_between(t, 1 + 2 * number, 41), TRIAL_PICK(t, 5, 24, 1080));
+    if (in.c > 24) in = trial_dense(t->type, 1, in.h / 4 + 1, in.w / 4 + 1, in.c);
+    o->pool = (pool_settings){.kind = POOL_MAX, .scale = 1};
+    int rows = TRIAL_PICK(t, 4, 5, 9, 13), columns = TRIAL_PICK(t, rows, rows, 2);
+    pool_axis(&o->pool.window.y, rows, 1, rows - 1, in.h);
+    pool_axis(&o->pool.window.x, columns, 1, columns - 1, in.w);
+    double *values = add_input(t, &o->in, in, 4);
+    if (trial_chance(t, 3)) values[element_count(&in) / 2] = NAN;
+    trial_sum_output(t, in);
+}
+
 /* SoftPool of size 3 by 2, on maps that take several blocks each way. */
 void build_soft_overlap(trial *t, int number)
 {

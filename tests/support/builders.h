@@ -20,9 +20,10 @@ void add_norm_sums(trial *t, tensor shape);
 void add_norm_grad(trial *t, tensor shape);
 
 trial_builder build_norm_sums, build_activate_pooled, build_moments, build_rolling_stats,
-    build_activate, build_pool, build_soft_overlap, build_volume_pool, build_correlate, build_copy,
-    build_multiply, build_affine, build_resize, build_gather, build_dropout, build_share,
-    build_softmax, build_softmax_loss, build_planar, build_convert, build_update;
+    build_activate, build_pool, build_max_by_one, build_soft_overlap, build_volume_pool,
+    build_correlate, build_copy, build_multiply, build_affine, build_resize, build_gather,
+    build_dropout, build_share, build_softmax, build_softmax_loss, build_planar, build_convert,
+    build_update;
 
 /* The number of outputs along an axis that has as much padding after it as before. */
 static inline int window_outputs(window_axis axis, int inputs)
