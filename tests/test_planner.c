@@ -105,6 +105,47 @@ static int count_ops(const plan *p, op_kind kind)
     return count;
 }
 
+/* Gives the layers an input and a head, and checks that all plans of them agree. */
+static net *check_body(const char *layers)
+{
+    const char *text = test_format("[net]\nheight=6\nwidth=8\nchannels=3\nbatch=4\nsubdivisions=2\n"
+                                   "%s[connected]\noutput=5\nactivation=linear\n[softmax]\n",
+                                   layers);
+    random_cfg cfg = {.path = test_write("body.cfg", text)};
+    net *n = network_load(test_device(), cfg.path, NULL);
+    cfg.layer_count = n->layer_count;
+    check_plans_agree(&cfg);
+    return n;
+}
+
+#define SIBLINGS NORMALISED(8) NORMALISED(16) ROUTE("0") NORMALISED(8)
+
+DEVICE_TEST(convolutions_of_one_tensor_join_if_their_outputs_can, EVERY_DEVICE)
+{
+    static const struct {
+        const char *body;
+        bool joins;
+    } cases[] = {
+
+        /* One ends a concatenation, as in a CSP block, or starts it. */
+        {SIBLINGS NORMALISED(24) ROUTE("-1,1"), true},
+        {SIBLINGS NORMALISED(24) ROUTE("1,-1"), true},
+        /* They are neighbours in one, either way round, or they are not. */
+        {SIBLINGS NORMALISED(24) ROUTE("-1,3,1"), true},
+        {SIBLINGS NORMALISED(24) ROUTE("1,3,-1"), true},
+        {SIBLINGS NORMALISED(24) ROUTE("1,-1,3"), false},
+        /* One is in the middle of a concatenation. */
+        {SIBLINGS NORMALISED(24) ROUTE("-1,1,0"), false},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        if (!test_case(i)) continue;
+        net *n = check_body(cases[i].body);
+        plan_request request = network_request(n, DTYPE_F32, false);
+        assert_int_equal(count_ops(fed_plan(n, (variant){0}, request), OP_CONV) + cases[i].joins,
+                         count_ops(fed_plan(n, (variant){.unfused = true}, request), OP_CONV));
+    }
+}
+
 DEVICE_TEST(pools_join_the_batch_norms_before_them, EVERY_DEVICE)
 {
     static const char *const bodies[] = {
@@ -121,16 +162,7 @@ DEVICE_TEST(pools_join_the_batch_norms_before_them, EVERY_DEVICE)
     };
     for (int i = 0; i < COUNT_OF(bodies); i++) {
         if (!test_case(i)) continue;
-        random_cfg cfg = {
-            .path = test_write(
-                "pools.cfg",
-                test_format("[net]\nheight=6\nwidth=8\nchannels=3\nbatch=4\nsubdivisions=2\n"
-                            "%s"
-                            "[connected]\noutput=5\nactivation=linear\n[softmax]\n",
-                            bodies[i]))};
-        net *n = network_load(test_device(), cfg.path, NULL);
-        cfg.layer_count = n->layer_count;
-        check_plans_agree(&cfg);
+        net *n = check_body(bodies[i]);
 
         /* What remains of pooling is each upsampling and its gradient. */
         variant fused = {.max_groups_per_pass = 2, .fused_as_for_gpu = true};

@@ -75,7 +75,7 @@ __device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
 template <class T, bool MOMENTS>
 __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
     first_forward_kernel(const __grid_constant__ first_job job,
-                         const __grid_constant__ conv_epilogue epilogue)
+                         const __grid_constant__ conv_epilogue epilogue, bool settled_weights)
 {
     if (!HAS_MMA) return;
     extern __shared__ __align__(128) char first_shared[];
@@ -105,11 +105,15 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
             }
         }
     };
+    if (settled_weights) copy_weights(lines, job);
     await_previous_kernel();
     for_each_tile(
         job, shared_address(first_shared), job.patch.bytes,
         [&](uint32_t patch, point corner) { copy_patch<THREADS>(patch, job, corner); },
-        [&] { copy_weights(lines, job); }, work);
+        [&] {
+            if (!settled_weights) copy_weights(lines, job);
+        },
+        work);
     if constexpr (MOMENTS)
         moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
                         blockIdx.z * gridDim.y + blockIdx.y,
@@ -206,7 +210,8 @@ void queue_forward(gpu_queue *q, const op &o, const first_job &job)
     auto kernel =
         tensor_exists(o.stats) ? first_forward_kernel<T, true> : first_forward_kernel<T, false>;
     with_conv_epilogue(q, o, (int)shape.grid.y, [&](const conv_epilogue &epilogue) {
-        queue_launch(q, "conv first", kernel, shape, job, epilogue);
+        queue_launch(q, "conv first", kernel, shape, job, epilogue,
+                     q->settled_weights == o.weights.data);
     });
 }
 

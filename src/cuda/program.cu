@@ -1,6 +1,7 @@
 /* A program is one CUDA graph with branches. Nothing but the update needs a weight gradient, so
- * those run beside the chain of the other ops, and fill the gaps that it leaves. Sums over ranks
- * run beside both. The branches wait for each other only where their ops share memory. */
+ * those run beside the chain of the other ops, and fill the gaps that it leaves. So do, in
+ * inference, the ops of all heads but the last. Sums over ranks run beside both. The branches wait
+ * for each other only where their ops share memory. */
 #include "cuda/device.cuh"
 #include "cuda/ops.cuh"
 #include "cuda/trace.cuh"
@@ -18,7 +19,7 @@ enum { MAIN_BRANCH, SIDE_BRANCH, RANKS_BRANCH, BRANCHES };
 static int branch_of(const op &o)
 {
     if (o.kind == OP_SUM_RANKS) return RANKS_BRANCH;
-    return o.kind == OP_CONV_WEIGHT_GRAD ? SIDE_BRANCH : MAIN_BRANCH;
+    return o.kind == OP_CONV_WEIGHT_GRAD || o.aside ? SIDE_BRANCH : MAIN_BRANCH;
 }
 
 static bool tensors_overlap(const tensor &a, const tensor &b)
@@ -48,13 +49,11 @@ static int last_hazard(const op *ops, const op &o, int branch, int latest, int k
     return -1;
 }
 
-static bool weights_are_settled(const op *ops, int index)
+static bool is_settled(const tensor &t, const op *ops, int index)
 {
-    const tensor &weights = ops[index].weights;
-    for (int i = 0; i < index && tensor_exists(weights); i++)
+    for (int i = 0; i < index && tensor_exists(t); i++)
         for (int role = 0; role < OP_ROLES; role++)
-            if (tensors_overlap(ops[i].tensors[role], weights) && op_writes(&ops[i], role))
-                return false;
+            if (tensors_overlap(ops[i].tensors[role], t) && op_writes(&ops[i], role)) return false;
     return true;
 }
 
@@ -79,7 +78,8 @@ static void record_op(recorder *r, const op *ops, int count, int index, int bran
     const op &o = ops[index];
     q->stream = r->streams[branch];
     q->joined = r->joined[branch];
-    q->settled_weights = weights_are_settled(ops, index) ? o.weights.data : nullptr;
+    bool settled = is_settled(o.weights, ops, index) && is_settled(o.bias, ops, index);
+    q->settled_weights = settled ? o.weights.data : nullptr;
     q->next_weights = next_weights(ops, index, count);
     q->scratch = static_cast<char *>(o.scratch.data);
     q->scratch_used = 0;

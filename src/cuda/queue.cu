@@ -19,20 +19,13 @@ void queue_launch_untyped(gpu_queue *q, const char *name, const void *kernel, la
     if (q->dry_run || q->status != cudaSuccess) return;
     if (shape.shared_bytes > 0) allow_large_shared_memory(q, kernel);
 
-    cudaLaunchAttribute attributes[2] = {};
-    unsigned count = 0;
-    if (shape.cluster > 1) {
-        attributes[count].id = cudaLaunchAttributeClusterDimension;
-        attributes[count++].val.clusterDim = {shape.cluster, 1, 1};
-    }
-    if (q->card.launches_early && !q->joined) {
-        attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-        attributes[count++].val.programmaticStreamSerializationAllowed = 1;
-    }
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    unsigned count = q->card.launches_early && !q->joined;
     q->joined = false;
 
     cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes,
-                                 q->stream,  attributes,  count};
+                                 q->stream,  &early,      count};
     if (!gpu_check(&q->status, cudaLaunchKernelExC(&config, kernel, arguments))) {
         q->failed_kernel = name;
         return;

@@ -27,7 +27,8 @@ struct gpu_queue {
     bool joined;        /* the next kernel also waits for another stream */
     cudaError_t status; /* the first failure */
     const char *failed_kernel;
-    const void *settled_weights; /* no earlier kernel writes them, so they may be read early */
+    const void *settled_weights; /* no earlier kernel writes them or their bias, so both may be read
+                                    early */
     tensor next_weights;         /* of a later op, worth fetching into L2 */
     char *scratch;
     size_t scratch_used;
@@ -53,7 +54,6 @@ T *queue_scratch(gpu_queue *q, size_t count)
 struct launch_shape {
     dim3 grid, block;
     size_t shared_bytes = 0;
-    unsigned cluster = 1; /* blocks along x */
 };
 
 void queue_launch_untyped(gpu_queue *q, const char *name, const void *kernel, launch_shape shape,

@@ -7,10 +7,31 @@
 /* From this size on, a copy inside the card is much quicker than one across the bus. */
 enum { RELAY_BYTES = 128 << 10 };
 
+/* Up to this size a kernel copies sooner than the copy engine, which takes microseconds to hand
+ * the stream to and from. */
+enum { KERNEL_COPY_BYTES = 16 << 10 };
+
+static __global__ void copy_words(uint32_t *to, const volatile uint32_t *from, uint32_t count)
+{
+    await_previous_kernel();
+    uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) to[i] = from[i];
+}
+
+/* Host memory is pinned. */
 static void queue_copy(gpu_device *g, void *to, const void *from, size_t bytes)
 {
-    if (bytes > 0)
+    enum { THREADS = 256, WORD = sizeof(uint32_t) };
+    if (bytes == 0) return;
+    if (bytes > KERNEL_COPY_BYTES || (bytes | (uintptr_t)to | (uintptr_t)from) % WORD != 0) {
         gpu_check(&g->status, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, g->stream));
+        return;
+    }
+    gpu_queue q = {g->card, false, g->stream};
+    auto words = (uint32_t)(bytes / WORD);
+    queue_launch(&q, "copy", copy_words, {DIVIDE_UP(words, THREADS), THREADS},
+                 static_cast<uint32_t *>(to), static_cast<const uint32_t *>(from), words);
+    gpu_check(&g->status, q.status);
 }
 
 static bool make_event(gpu_device *g, cudaEvent_t *event)

@@ -40,37 +40,6 @@ static void close_gaps(op_list *list)
     list->count = kept;
 }
 
-static void mark_read(bool *read, const graph *g, tensor t)
-{
-    if (tensor_exists(t)) read[graph_root(g, t, NULL).id] = true;
-}
-
-static bool has_effect(const graph *g, const op *o, const bool *read)
-{
-    for (int role = 0; role < OP_ROLES; role++) {
-        if (!tensor_exists(o->tensors[role]) || !op_writes(o, role)) continue;
-        tensor root = graph_root(g, o->tensors[role], NULL);
-        if (read[root.id] || graph_site(g, root)->home != HOME_WORKSPACE) return true;
-    }
-    return false;
-}
-
-void graph_prune(graph *g)
-{
-    bool *read = graph_alloc(g, (size_t)g->site_count + 1, sizeof *read);
-    if (!read) return;
-    for (int i = 0; i < g->head_count; i++) mark_read(read, g, g->heads[i].outputs.in);
-    if (g->head_count == 0) mark_read(read, g, g->pass.items[g->pass.count - 1].out);
-    for (int i = g->pass.count - 1; i >= 0; i--) {
-        op *o = &g->pass.items[i];
-        if (!has_effect(g, o, read))
-            remove_op(o);
-        else
-            for (int role = 0; role < OP_ROLES; role++) mark_read(read, g, o->tensors[role]);
-    }
-    close_gaps(&g->pass);
-}
-
 static bool is_bare_conv(const op *o)
 {
     return o->kind == OP_CONV && o->activation == ACTIVATION_LINEAR && !tensor_exists(o->bias) &&

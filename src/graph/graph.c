@@ -154,6 +154,12 @@ tensor graph_view(graph *g, tensor in, int first, int count)
     return add_site(g, (tensor_site){shape, .parent = in.id, .first_channel = first});
 }
 
+void graph_nest(graph *g, tensor part, tensor whole, int first)
+{
+    graph_site(g, part)->parent = whole.id;
+    graph_site(g, part)->first_channel = first;
+}
+
 tensor graph_detach(graph *g, tensor in)
 {
     return add_site(g, (tensor_site){in, .parent = in.id, .detached = true});

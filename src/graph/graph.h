@@ -101,6 +101,9 @@ const param *graph_find_param(const graph *g, int layer, param_kind kind);
 /* Channels of `in`, from one that starts a pack. */
 tensor graph_view(graph *g, tensor in, int first, int count);
 
+/* Makes `part`, which has no place yet, the channels of `whole` from `first`. */
+void graph_nest(graph *g, tensor part, tensor whole, int first);
+
 /* `in` as a constant, to the backward pass. */
 tensor graph_detach(graph *g, tensor in);
 

@@ -59,9 +59,18 @@ static void add_scratch(graph *g, device *d, op_list *list)
     }
 }
 
+/* The ops that are set aside form one chain, which may start early and end late. */
+static int first_op_beside(const op_list *list, int index)
+{
+    int first = list->items[index].aside ? 0 : index;
+    while (first < index && !list->items[first].aside) first++;
+    return first;
+}
+
 /* A GPU runs a weight gradient beside the ops after it, so its operands last until the next one. */
 static int last_op_beside(const op_list *list, int index)
 {
+    if (list->items[index].aside) return list->count - 1;
     if (list->items[index].kind != OP_CONV_WEIGHT_GRAD) return index;
     int next = index + 1;
     while (next < list->count && list->items[next].kind != OP_CONV_WEIGHT_GRAD) next++;
@@ -78,7 +87,7 @@ static void note_uses(lifetime *lives, const graph *g, const op_list *list, int 
             if (graph_site(g, root)->home != HOME_WORKSPACE) continue;
             lifetime *life = &lives[root.id - 1];
             if (!life->id)
-                *life = (lifetime){root.id, .first = ops_before + i + 1,
+                *life = (lifetime){root.id, .first = ops_before + first_op_beside(list, i) + 1,
                                    .bytes = ROUND_UP(dense_bytes(root), ALIGNMENT)};
             int last = ops_before + last_op_beside(list, i) + 1;
             life->last = MAX(life->last, last);

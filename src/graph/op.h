@@ -384,6 +384,7 @@ typedef struct {
     op_kind kind;
     int layer;       /* that it came from, or -1; for reports only */
     int first_image; /* of this pass, when a batch takes several passes or ranks */
+    bool aside;      /* it may run beside all the ops after it, as far as its operands allow */
     union {
         struct {
             tensor out, in, other, grad, addend, pooled;

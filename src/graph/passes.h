@@ -17,6 +17,9 @@ void graph_fuse_pools(graph *g, device *d);
 /* Joins convolutions that read one tensor alike, in inference. */
 void graph_fuse_siblings(graph *g);
 
+/* Sets aside the ops that only the earlier heads need, in inference. */
+void graph_set_aside(graph *g);
+
 /* Appends the backward pass, which adds to the parameters' gradients. */
 void graph_differentiate(graph *g);
 

@@ -53,8 +53,7 @@ tensor graph_concat(graph *g, const tensor *parts, int count)
         while (end < count && channels % PACK != 0);
         tensor run = movable_run(g, parts + first, end - first, channels);
         if (g->failed) break;
-        graph_site(g, run)->parent = joined.id;
-        graph_site(g, run)->first_channel = channel;
+        graph_nest(g, run, joined, channel);
         channel += channels;
         first = end;
     }

@@ -130,6 +130,7 @@ static bool build_graph(plan *p, int groups_per_pass, error *err)
         p->update_report = net_build_update(g, p->net, r->batch);
     } else if (!r->unfused) {
         graph_fuse_siblings(g);
+        if (saves_passes) graph_set_aside(g);
     }
     graph_adapt(g, p->net->device);
     graph_allocate(g, p->net->device, p->passes, p->bytes);

@@ -26,7 +26,7 @@ __device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
     uint32_t step = gridDim.y * gridDim.x * FETCHERS * LINE_BYTES;
 #pragma unroll 1
     for (uint32_t at = fetcher * LINE_BYTES; at < job.next_bytes; at += step)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(job.next_weights + at));
+        prefetch_to_l2(job.next_weights + at);
 }
 
 template <class T, bool GRADIENT>
@@ -34,7 +34,8 @@ __device__ __forceinline__ void consume(const conv_job &job, int consumer)
 {
     tile_sums sums = {};
     prefetch_next_weights(job);
-    await_previous_kernel();
+    /* Going forward it reads only the bias, and writes nothing until its pixels have come. */
+    if (GRADIENT || !job.settled_weights) await_previous_kernel();
     epilogue<T> results(job, consumer);
 
     operand_cursors operands = {{consumer, (uint32_t)consumer}};
@@ -64,23 +65,17 @@ __device__ __forceinline__ void consume(const conv_job &job, int consumer)
 enum { PIXEL_WARP, WEIGHT_WARP, FIRST_STORE_WARP, FIRST_CONSUMER_WARP = WARPGROUP_WARPS };
 enum { THREADS = (1 + CONSUMERS) * WARPGROUP };
 
-__device__ __forceinline__ void prepare_block(const conv_job &job, int warp)
+/* The consumers set the rings up while the other warps work out their first copies. */
+__device__ __forceinline__ void prepare_rings(const conv_job &job, int warp)
 {
-    if (warp == PIXEL_WARP) {
-        map_prefetch(job.source);
-        ring_init(job.pixel_ring, 1, job.pixel_readers);
-    } else if (warp == WEIGHT_WARP) {
-        map_prefetch(job.weights);
-        ring_init(job.weight_ring, 1, job.tiling.bands() * WARPGROUP_WARPS);
-    } else if (warp < FIRST_CONSUMER_WARP) {
-        if (job.has_out) map_prefetch(job.out.map[warp - FIRST_STORE_WARP]);
-        if (job.has_addend) map_prefetch(job.addend.map[warp - FIRST_STORE_WARP]);
-        if (job.stats || job.pools) map_prefetch(job.side.map[warp - FIRST_STORE_WARP]);
-        ring_init(job.slab_ring[warp - FIRST_STORE_WARP], 1, WARPGROUP_WARPS);
-    } else if (warp == FIRST_CONSUMER_WARP) {
-        ring_init(job.turns, 1, WARPGROUP_WARPS);
-    }
-    __syncthreads();
+    enum { WARPS = CONSUMERS * WARPGROUP_WARPS };
+    int own = warp - FIRST_CONSUMER_WARP;
+    ring_init(job.weight_ring, 1, job.tiling.bands() * WARPGROUP_WARPS, own, WARPS);
+    ring_init(job.pixel_ring, 1, job.pixel_readers, WARPS - 1 - own, WARPS);
+    ring_init(job.slab_ring[own / WARPGROUP_WARPS], 1, WARPGROUP_WARPS, own % WARPGROUP_WARPS,
+              WARPGROUP_WARPS);
+    ring_init(job.turns, 1, WARPGROUP_WARPS, own ^ 2, WARPS);
+    await_rings();
 }
 
 template <class T, bool GRADIENT>
@@ -89,17 +84,18 @@ static __global__ void __launch_bounds__(THREADS, 1)
 {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     int warp = warp_index();
-    prepare_block(job, warp);
     if (warp < FIRST_CONSUMER_WARP) {
         registers_shrink_to<40>();
         if (!lane_is_elected()) return;
-        if (warp == PIXEL_WARP)
-            load_pixels(job);
-        else if (warp == WEIGHT_WARP)
+        /* In this form there is no jump table, whose first use is slow. */
+        if (warp >= FIRST_STORE_WARP)
+            store_results<GRADIENT>(job, warp - FIRST_STORE_WARP);
+        else if (warp & WEIGHT_WARP)
             load_weights<GRADIENT>(job);
         else
-            store_results<GRADIENT>(job, warp - FIRST_STORE_WARP);
+            load_pixels(job);
     } else {
+        prepare_rings(job, warp);
         registers_grow_to<232>();
         consume<T, GRADIENT>(job, warp / WARPGROUP_WARPS - 1);
     }

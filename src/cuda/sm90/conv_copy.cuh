@@ -29,6 +29,7 @@ struct ring_filler {
 __device__ __forceinline__ void load_pixels(const conv_job &job)
 {
     const ring &r = job.pixel_ring;
+    map_prefetch(job.source);
     bool first = true;
     ring_filler filler;
     for (tile_cursor at; at.valid(job); at.advance(job)) {
@@ -41,6 +42,7 @@ __device__ __forceinline__ void load_pixels(const conv_job &job)
             for (int t = taps.first; t < taps.end; t = job.taps[t].fetch_end) {
                 conv_tap tap = job.taps[t];
                 place corner = {origin.c, origin.x + tap.dx, origin.y + tap.dy, origin.n};
+                if (first) await_rings();
                 uint32_t to = filler.open(r, job.slot_fetches, job.fetch_bytes);
                 uint32_t barrier = filler.slot.filled(r);
                 if (first) await_previous_kernel();
@@ -61,6 +63,8 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
     const ring &r = job.weight_ring;
     int first_channel = block_first_channel(job), bands = job.tiling.bands();
     ring_filler filler;
+    map_prefetch(job.weights);
+    await_rings();
     if (!job.settled_weights) await_previous_kernel();
     for (tile_cursor at; at.valid(job) && !(job.resident_weights && filler.slot.lap);
          at.advance(job)) {
@@ -160,6 +164,10 @@ __device__ __forceinline__ void store_results(const conv_job &job, int consumer)
     bool overlap_stores = r.slots > 2;
     slab_cursor offered(job, consumer), stored = offered;
     int lent = 0, storing = 0; /* slots */
+    if (job.has_out) map_prefetch(job.out.map[consumer]);
+    if (job.has_addend) map_prefetch(job.addend.map[consumer]);
+    if (job.stats || job.pools) map_prefetch(job.side.map[consumer]);
+    await_rings();
     await_previous_kernel();
     while (stored.at.valid(job)) {
         for (; lent + storing < r.slots && offered.at.valid(job); lent++, offered.advance(job, r))

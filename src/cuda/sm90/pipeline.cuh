@@ -159,14 +159,23 @@ struct ring_cursor {
     }
 };
 
-/* Called by a warp. `writers` threads fill a slot, and `readers` warps empty it. */
-__device__ __forceinline__ void ring_init(const ring &r, int writers, int readers)
+/* `writers` threads fill a slot, and `readers` warps empty it. A warp sets up one barrier after
+ * another, and slowly, so `warps` of them share the work; this one is number `own`. */
+__device__ __forceinline__ void ring_init(const ring &r, int writers, int readers, int own = 0,
+                                          int warps = 1)
 {
-    ring_cursor at = {lane_index()};
-    if (at.slot >= r.slots) return;
-    barrier_init(at.filled(r), writers);
-    barrier_init(at.emptied(r), readers);
-    fence_for_copy_engine();
+    if (!lane_is_elected()) return;
+#pragma unroll 1
+    for (ring_cursor at = {own}; at.slot < r.slots; at.slot += warps) {
+        barrier_init(at.filled(r), writers);
+        barrier_init(at.emptied(r), readers);
+    }
+}
+
+/* Every warp calls this once, whole or as its one remaining lane, before it uses a ring. */
+__device__ __forceinline__ void await_rings()
+{
+    asm volatile("barrier.sync 0;" ::: "memory");
 }
 
 /* Coordinates in a tensor map, the fastest first. */

@@ -205,7 +205,7 @@ static __global__ void __launch_bounds__((1 + MAX_STRIPS) * WARPGROUP, 1)
         map_prefetch(job.grad);
         ring_init(job.stages, 1 + job.in_copies, job.layout.tiling.consumers * WARPGROUP_WARPS);
     }
-    __syncthreads();
+    await_rings();
     block_share share = share_of_block(job);
     if (warp < WARPGROUP_WARPS) {
         registers_shrink_to<32>();
