@@ -171,8 +171,8 @@ class Sweep:
     def reading(self) -> float:
         return decoding(self.inputs.photo) * MANY / CORES
 
-    def on_pixels(self, net: Net, pixels: Array, images: int) -> float:
-        return self.network(net, images) + images * copying(pixels)
+    def on_pixels(self, net: Net, images: Array) -> float:
+        return self.network(net, len(images)) + copying(images)
 
     def flow(self, size: str) -> float:
         return bench(self.device, self.inputs.raft.cfg, "infer", "--size", size)
@@ -258,15 +258,11 @@ class Sweep:
     def calls(self) -> Iterator[Row]:
         i = self.inputs
         cases: list[tuple[str, Net, str, list[Any], Timer]] = []
+        arrays = {"1 array": i.pixels[None], "4K array": i.frame[None]}
+        arrays[f"{BATCH} arrays"] = np.stack([i.pixels] * BATCH)
         for feature, net in ("Detect", i.detector), ("Classify", i.classifier):
-            for what, pixels, n in (
-                ("1 array", i.pixels, 1),
-                ("4K array", i.frame, 1),
-                (f"{BATCH} arrays", i.pixels, BATCH),
-            ):
-                cases.append(
-                    (feature, net, what, [pixels] * n, partial(self.on_pixels, net, pixels, n))
-                )
+            for what, stack in arrays.items():
+                cases.append((feature, net, what, list(stack), partial(self.on_pixels, net, stack)))
         for what, n in ("1 file", 1), (f"{BATCH} files", BATCH):
             cases.append(
                 ("Detect", i.detector, what, i.files[:n], partial(self.on_files, i.detector, n))
@@ -314,9 +310,9 @@ class Sweep:
         fitted = np.asarray(Image.fromarray(i.pixels).resize((side, side)))
         floats = np.stack([fitted.transpose(2, 0, 1) / np.float32(255)] * BATCH).copy()
         for what, pixels in ("1 array", fitted), ("4K array", i.frame):
-            floor = partial(self.on_pixels, i.detector, pixels.astype(np.float32), 1)
+            floor = partial(self.on_pixels, i.detector, pixels[None].astype(np.float32))
             yield Row("Detect", "`network_predict_image`", what, partial(one_image, pixels), floor)
-        floor = partial(self.on_pixels, i.detector, floats[0], BATCH)
+        floor = partial(self.on_pixels, i.detector, floats)
         yield Row(
             "Detect",
             "`network_predict_batch`",

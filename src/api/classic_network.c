@@ -117,9 +117,9 @@ void set_batch_network(classic_network *n, int batch)
     if (n) n->batch = batch;
 }
 
-static bool run(classic_network *n, forward *f, error *err)
+static bool run(classic_network *n, forward *f, const float *input, error *err)
 {
-    n->last = forward_run(f, err) ? f : NULL;
+    n->last = forward_run_on(f, input, err) ? f : NULL;
     return n->last != NULL;
 }
 
@@ -128,9 +128,7 @@ static bool run_floats(classic_network *n, int batch, const float *input, error 
     forward *f = prepare(n, batch, err);
     if (!f) return false;
     if (!input) return error_set(err, "the input is NULL\n  fix: give the images' floats");
-    planar_image first = forward_input(f, 0);
-    memcpy(first.data, input, (size_t)batch * planar_values(first) * sizeof *input);
-    return run(n, f, err);
+    return run(n, f, input, err);
 }
 
 static bool run_image(classic_network *n, planar_image im, bool letter_box, error *err)
@@ -142,8 +140,9 @@ static bool run_image(classic_network *n, planar_image im, bool letter_box, erro
         return error_set(
             err, "the image has %d channels, but %s has channels=%d\n  fix: convert the image",
             im.c, n->model.net->path, input.c);
-    planar_fit(input, im, letter_box);
-    return run(n, f, err);
+    bool fits = im.w == input.w && im.h == input.h;
+    if (!fits) planar_fit(input, im, letter_box);
+    return run(n, f, fits ? im.data : NULL, err);
 }
 
 static const float *output_if(bool ran, const classic_network *n, const error *err)

@@ -66,7 +66,7 @@ static bool load(darknet_model *m, const char *cfg_path, const char *weights_pat
         !model_load(&m->model, weights_path, o->device, o->precision, &m->err))
         return false;
     m->info.device = n->device->name;
-    m->stage.device = n->device;
+    m->images.device = n->device;
     m->images.channels = m->info.task == DARKNET_FLOW ? 3 : n->settings.channels;
     m->flow = (flow_finder){.net = n, .type = m->model.type};
     int most = model_choose_batch(n, n->settings.width, n->settings.height, 1 << 20);
@@ -101,7 +101,6 @@ void darknet_close(darknet_model *m)
         classifier_close(m->classifiers[size]);
     }
     flow_finder_close(&m->flow);
-    image_stage_free(&m->stage);
     image_loader_close(&m->images);
     model_close(&m->model);
     arena_free(&m->results);

@@ -4,7 +4,6 @@
 #include "darknet.h"
 
 #include "api/images.h"
-#include "data/stage.h"
 #include "tasks/classify.h"
 #include "tasks/detect.h"
 #include "tasks/flow.h"
@@ -20,7 +19,6 @@ struct darknet_detector {
     model model;
     darknet_info info;
     image_loader images;
-    image_stage stage;
     int largest; /* batch, as its index in these */
     detector *detectors[BATCH_SIZES];
     classifier *classifiers[BATCH_SIZES];

@@ -5,23 +5,23 @@
 
 static bool check_call(darknet_model *m, darknet_task task, const darknet_image *images, int count)
 {
-    static const char *const calls[] = {[DARKNET_DETECTOR] = "detect",
-                                        [DARKNET_CLASSIFIER] = "classify",
-                                        [DARKNET_FLOW] = "flow"};
+    static const char *const calls[] = {
+        [DARKNET_DETECTOR] = "detect", [DARKNET_CLASSIFIER] = "classify", [DARKNET_FLOW] = "flow"};
     arena_free(&m->results);
     if (m->info.task != task)
         return error_set(&m->err, "%s: is no network for %s\n  fix: call %s", m->model.net->path,
                          calls[task], calls[m->info.task]);
     return count == 0 || (count > 0 && images) ||
-           error_set(&m->err, "the images are NULL, or fewer than 0\n  fix: give an array and its length");
+           error_set(&m->err,
+                     "the images are NULL, or fewer than 0\n  fix: give an array and its length");
 }
 
 /* Puts the next batch of `left` images on the device. Returns its index among the sizes, or -1. */
-static int stage_batch(darknet_model *m, image *on_device, const darknet_image *images, int left)
+static int stage_batch(darknet_model *m, const darknet_image *images, int left)
 {
     int size = api_plan_batch(m, left);
     bool staged = size >= 0 && image_loader_read(&m->images, images, 1 << size, &m->err) &&
-                  image_stage_put(&m->stage, on_device, m->images.images, 1 << size, &m->err);
+                  image_loader_stage(&m->images, 1 << size, &m->err);
     return staged ? size : -1;
 }
 
@@ -63,10 +63,10 @@ static bool check_fraction(const char *name, float value, error *err)
 static bool detect(darknet_model *m, const darknet_image *images, int count, detect_limits limits,
                    darknet_detections *found)
 {
-    image on_device[MODEL_MOST_IMAGES];
+    const image *on_device = m->images.images;
     detection_list lists[MODEL_MOST_IMAGES];
     for (int done = 0; done < count;) {
-        int size = stage_batch(m, on_device, images + done, count - done);
+        int size = stage_batch(m, images + done, count - done);
         if (size < 0 ||
             !detector_run(m->detectors[size], lists, on_device, 1 << size, limits, &m->err))
             return false;
@@ -112,10 +112,10 @@ bool darknet_detect_pixels(darknet_model *m, const darknet_pixels *pixels, float
 
 static bool classify(darknet_model *m, const darknet_image *images, int count, float *probabilities)
 {
-    image on_device[MODEL_MOST_IMAGES];
+    const image *on_device = m->images.images;
     size_t classes = (size_t)m->info.classes;
     for (int done = 0; done < count;) {
-        int size = stage_batch(m, on_device, images + done, count - done);
+        int size = stage_batch(m, images + done, count - done);
         const float *rows =
             size < 0 ? NULL : classifier_run(m->classifiers[size], on_device, 1 << size, &m->err);
         if (!rows) return false;

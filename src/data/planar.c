@@ -23,14 +23,22 @@ bool planar_create(planar_image *im, int w, int h, int c, error *err)
     return true;
 }
 
+/* A run of pixels at a time, so that they stay in the cache from one channel to the next. */
 void planar_from_bytes(planar_image to, const uint8_t *bytes, int pixel_bytes)
 {
+    enum { RUN = 4096 };
+    float levels[256];
+    for (int i = 0; i < COUNT_OF(levels); i++) levels[i] = (float)i * (1.0f / 255);
     size_t pixels = (size_t)to.w * (size_t)to.h;
-    for (int c = 0; c < to.c; c++) {
-        float *restrict plane = to.data + (size_t)c * pixels;
-        for (size_t i = 0; i < pixels; i++)
-            plane[i] = (float)bytes[i * (size_t)pixel_bytes + (size_t)c] * (1.0f / 255);
-    }
+    for (size_t first = 0; first < pixels; first += RUN)
+        for (int c = 0; c < to.c; c++) {
+            float *restrict plane = to.data + (size_t)c * pixels;
+            const uint8_t *from = bytes + first * (size_t)pixel_bytes + c;
+#pragma GCC unroll 8
+            for (size_t i = first, end = MIN(first + RUN, pixels); i < end;
+                 i++, from += pixel_bytes)
+                plane[i] = levels[*from];
+        }
 }
 
 bool planar_read(planar_image *im, const char *path, int channels, error *err)

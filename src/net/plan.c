@@ -27,6 +27,8 @@ struct plan {
     uint64_t version; /* of the parameters that the set-up last saw */
 
     char *feed, *results[RESULT_COPIES];
+    const void *lent; /* in place of a part of `feed` */
+    size_t lent_first, lent_end;
     uint64_t tickets[RESULT_COPIES];
     uint64_t submitted, collected;
 };
@@ -374,6 +376,26 @@ bool plan_renew(plan *p, error *err)
     return !ranks_of(p) || ranks_all(ranks_of(p), is_compiled(p), &(error){0}) || compile(p, err);
 }
 
+void plan_lend_feed(plan *p, tensor feed, const void *data)
+{
+    p->lent = data;
+    p->lent_first = graph_site(&p->graph, feed)->offset;
+    p->lent_end = p->lent_first + (size_t)p->passes * tensor_span(feed);
+}
+
+static void upload_feeds(plan *p)
+{
+    device *d = p->net->device;
+    char *home = p->homes[HOME_FEED];
+    size_t rest = p->lent ? p->lent_end : 0;
+    if (p->lent) {
+        d->upload(d, home, p->feed, p->lent_first);
+        d->upload(d, home + p->lent_first, p->lent, p->lent_end - p->lent_first);
+    }
+    d->upload(d, home + rest, p->feed + rest, p->bytes[HOME_FEED] - rest);
+    p->lent = NULL;
+}
+
 bool plan_submit(plan *p, error *err)
 {
     net *n = p->net;
@@ -383,7 +405,7 @@ bool plan_submit(plan *p, error *err)
     if (!is_compiled(p) && !compile(p, err)) return false;
 
     if (p->setup && p->version != n->version) d->run(d, p->setup);
-    d->upload(d, p->homes[HOME_FEED], p->feed, p->bytes[HOME_FEED]);
+    upload_feeds(p);
     d->run(d, p->program);
     uint64_t slot = p->submitted++ % RESULT_COPIES;
     p->tickets[slot] =

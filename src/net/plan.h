@@ -50,6 +50,9 @@ const plan_ports *plan_get_ports(const plan *p);
 /* The host's copy of a feed. It keeps its contents from run to run. */
 void *plan_feed(plan *p, tensor feed);
 
+/* The next run takes this one feed from `data`, which saves copying a large one. */
+void plan_lend_feed(plan *p, tensor feed, const void *data);
+
 /* Sets the next training step's number (from 1), its learning rate and its random numbers. */
 void plan_set_step(plan *p, int64_t step, float rate, uint64_t seed);
 

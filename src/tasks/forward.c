@@ -146,13 +146,19 @@ static bool widen(forward *f, error *err)
     return true;
 }
 
+bool forward_run_on(forward *f, const float *images, error *err)
+{
+    do {
+        plan_lend_feed(f->is.plan, plan_get_ports(f->is.plan)->input, images);
+        if (!plan_submit(f->is.plan, err) || !plan_collect(f->is.plan, err)) return false;
+        if (is_finite(f)) return true;
+    } while (widen(f, err));
+    return false;
+}
+
 bool forward_run(forward *f, error *err)
 {
-    while (plan_submit(f->is.plan, err) && plan_collect(f->is.plan, err)) {
-        if (is_finite(f)) return true;
-        if (!widen(f, err)) break;
-    }
-    return false;
+    return forward_run_on(f, NULL, err);
 }
 
 /* Turns the slot's outputs into its scores, in place. */

@@ -18,6 +18,9 @@ planar_image forward_input(forward *f, int index);
 /* If the network overflows fp16, this warns, runs it again in fp32, and stays in that. */
 bool forward_run(forward *f, error *err);
 
+/* The same on a batch that is elsewhere, or with NULL on forward_input(). */
+bool forward_run_on(forward *f, const float *images, error *err);
+
 /* The output layer's [c][h][w] floats for each image. They last until the next run. */
 const float *forward_output(const forward *f);
 
