@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "cli/train_progress.h"
-#include "train/run_record.h"
+#include "train/run_description.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,7 +58,7 @@ static bool read_result(comparison *c, const compare_variant *v, compare_run *ru
                    "%s: is missing or not as training wrote it, so the run's score is not known\n"
                    "  fix: put it back, or remove %s to train that run again",
                    run->files.metrics, run->files.folder);
-    const char *device_name = run_record_device(a, &run->files);
+    const char *device_name = run_description_device(a, &run->files);
     if (!c->device) c->device = device_name;
     c->devices_differ |= device_name && strcmp(device_name, c->device) != 0;
     return true;

@@ -1,111 +1,33 @@
 /* A step costs one buffered line of CSV. The chart is drawn by another thread. */
 #include "train/run_record.h"
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/text.h"
-#include "darknet.h"
 #include "net/cfg_text.h"
-#include "net/devices.h"
-#include "net/trained_with.h"
-#include "train/metrics.h"
+#include "train/live_chart.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <math.h>
-#include <pthread.h>
 #include <string.h>
-#include <unistd.h>
-
-enum { FORMAT = 1, REDRAW_SECONDS = 1, IDLE_PER_BUSY = 100, LOSS_POINTS = 300 };
-
-typedef struct {
-    metrics table;
-    const char *path;
-    int steps;
-    double seconds; /* that drawing took */
-    bool drawn;
-    error failure;
-    atomic_bool finished;
-} chart_job;
 
 typedef struct {
     arena memory;
-    const net *net;
-    const run_command *command;
     const train_status *status;
     const train_observer *outer;
     error *err;
     bool warned;
 
-    json_t *description;
+    const char *cfg, *description; /* the texts of those files */
     metrics table;
     double earlier_seconds;
     metrics_row held; /* of a step whose score is still to come */
     bool started;     /* the files are this run's */
     FILE *csv;
-
-    chart_job chart;
-    pthread_t painter;
-    bool painting;
-    double next_redraw; /* in the run's seconds */
+    live_chart chart;
 } record;
 
 static void warn_once(record *r, const error *failure)
 {
     if (!r->warned) error_warn(r->err, "%s", failure->message);
     r->warned = true;
-}
-
-static json_t *any_text(record *r, const char *text)
-{
-    return json_string(text_mend_utf8(&r->memory, text, r->err));
-}
-
-static json_t *text_array(record *r, const char *first, const char *const *texts, int count)
-{
-    json_t *array = json_array();
-    if (first) json_array_append_new(array, any_text(r, first));
-    for (int i = 0; i < count; i++) json_array_append_new(array, any_text(r, texts[i]));
-    return array;
-}
-
-static json_t *describe_start(record *r)
-{
-    const run_command *c = r->command;
-    char folder[PATH_MAX], date[32];
-    time_t now = time(NULL);
-    strftime(date, sizeof date, "%FT%TZ", gmtime_r(&now, &(struct tm){0}));
-    return json_pack(
-        "{so so ss sI sI ss so si ss}", "command",
-        text_array(r, c->program, (const char *const *)c->arguments, c->argument_count), "folder",
-        any_text(r, getcwd(folder, sizeof folder) ? folder : ""), "date", date, "first_step",
-        (json_int_t)r->status->first_step, "seed", (json_int_t)r->status->history.seed, "version",
-        DARKNET_VERSION, "device", any_text(r, r->net->device->name), "ranks",
-        r->net->ranks ? r->net->ranks->count : 1, "precision", dtype_name(r->status->type));
-}
-
-/* The first start is described at the top level, and later ones under "resumed". */
-static bool describe(record *r)
-{
-    const run_folder *files = &r->status->files;
-    const cfg_source *cfg = &r->command->cfg;
-    json_t *start = describe_start(r);
-    if (files->continues) r->description = json_load_file(files->description, 0, NULL);
-    json_t *later = json_object_get(r->description, "resumed");
-    if (json_is_array(later)) {
-        json_array_append_new(later, start);
-    } else {
-        json_decref(r->description);
-        r->description = json_pack("{si}", "format", FORMAT);
-        json_object_update(r->description, start);
-        json_object_set_new(r->description, "resumed", json_array());
-        json_decref(start);
-    }
-    return (json_object_set_new(r->description, "set",
-                                text_array(r, NULL, cfg->edits, cfg->edit_count)) == 0 &&
-            json_object_set_new(r->description, "changes", net_changes_as_json(r->net)) == 0) ||
-           error_set(r->err, "out of memory");
 }
 
 /* Rows after the checkpoint are dropped, as their steps are about to be repeated. */
@@ -131,7 +53,7 @@ static bool read_earlier_rows(record *r)
 static void flush_csv(record *r)
 {
     error failure = {0};
-    if (!r->csv || fflush(r->csv) == 0) return;
+    if (!r->csv || (fflush(r->csv) == 0 && !ferror(r->csv))) return;
     error_set(&failure, "%s: cannot be written: %s\n  fix: check the folder's space",
               r->status->files.metrics, strerror(errno));
     warn_once(r, &failure);
@@ -151,68 +73,17 @@ static void rewrite_csv(record *r)
         warn_once(r, &failure);
 }
 
-static bool write_description(record *r, error *err)
-{
-    file_draft json;
-    if (!file_draft_open(&json, err)) return false;
-    json_dumpf(r->description, json.stream, JSON_INDENT(2));
-    fputc('\n', json.stream);
-    return file_draft_write(&json, r->status->files.description, err);
-}
-
 /* After a failure, the next save tries again. */
 static void start_files(record *r)
 {
     error failure = {0};
-    const char *cfg = net_cfg_text(&r->memory, r->net, &failure);
-    r->started = cfg && write_description(r, &failure) &&
-                 file_write(r->status->files.cfg, cfg, strlen(cfg), &failure);
+    const run_folder *files = &r->status->files;
+    r->started = file_write(files->description, r->description, strlen(r->description), &failure) &&
+                 file_write(files->cfg, r->cfg, strlen(r->cfg), &failure);
     if (r->started)
         rewrite_csv(r);
     else
         warn_once(r, &failure);
-}
-
-static void *draw_chart(void *context)
-{
-    chart_job *job = context;
-    const metrics *m = &job->table;
-    double start = clock_seconds();
-    arena scratch = {0};
-    chart_line loss = {.name = "loss"}, scores[METRICS_SCORES];
-    job->drawn =
-        metrics_curve(&loss, &scratch, m, METRICS_LOSS, m->count / LOSS_POINTS + 1, &job->failure);
-    for (int i = 0; i < m->score_count && job->drawn; i++) {
-        scores[i] = (chart_line){m->score_names[i], .colour = i + 1, .style = CHART_DOTTED};
-        job->drawn = metrics_curve(&scores[i], &scratch, m, i, 1, &job->failure);
-    }
-    const chart_panel panels[] = {
-        {"Training loss", "step", &loss, 1, .x = {0, job->steps}, .logarithmic = true},
-        {"Validation score", "step", scores, m->score_count, .x = {0, job->steps}},
-    };
-    job->drawn =
-        job->drawn && chart_write(job->path, panels, m->score_count ? 2 : 1, &job->failure);
-    arena_free(&scratch);
-    job->seconds = clock_seconds() - start;
-    job->finished = true;
-    return NULL;
-}
-
-static void finish_chart(record *r)
-{
-    if (!r->painting) return;
-    pthread_join(r->painter, NULL);
-    r->painting = false;
-    if (!r->chart.drawn) warn_once(r, &r->chart.failure);
-}
-
-static void start_chart(record *r)
-{
-    finish_chart(r);
-    /* Drawing reads every row, so a very long run draws less often. */
-    r->next_redraw = r->status->seconds + fmax(REDRAW_SECONDS, IDLE_PER_BUSY * r->chart.seconds);
-    r->chart = (chart_job){r->table, r->status->files.chart, .steps = r->net->settings.max_batches};
-    r->painting = pthread_create(&r->painter, NULL, draw_chart, &r->chart) == 0;
 }
 
 static void add_row(record *r, const metrics_row *row)
@@ -224,10 +95,9 @@ static void add_row(record *r, const metrics_row *row)
     else
         warn_once(r, &failure);
     if (r->csv) metrics_print_row(r->csv, &r->table, row);
-    if (!r->started || r->status->seconds < r->next_redraw || (r->painting && !r->chart.finished))
-        return;
+    if (!r->started || !live_chart_is_due(&r->chart)) return;
     flush_csv(r);
-    start_chart(r);
+    if (!live_chart_redraw(&r->chart, r->table, &failure)) warn_once(r, &failure);
 }
 
 static void note_step(void *context, const train_status *s, const step_report *step)
@@ -272,34 +142,30 @@ static void note_saving(void *context, const char *path)
     if (r->outer->saving) r->outer->saving(r->outer->context, path);
 }
 
+static void finish_files(record *r)
+{
+    error failure = {0};
+    flush_csv(r);
+    if (r->csv) fclose(r->csv);
+    if (r->started && !live_chart_redraw(&r->chart, r->table, &failure)) warn_once(r, &failure);
+    if (!live_chart_finish(&r->chart, &failure)) warn_once(r, &failure);
+}
+
 bool trainer_run_recorded(trainer *t, const net *n, const run_command *command,
                           const train_observer *observer, error *err)
 {
-    record r = {
-        .net = n, .command = command, .status = trainer_status(t), .outer = observer, .err = err};
-    train_observer recording = *observer;
-    recording.context = &r;
-    recording.stepped = note_step;
-    recording.validated = note_score;
-    recording.saving = note_saving;
-    bool ran = describe(&r) && read_earlier_rows(&r);
-    if (ran && !run_folder_has_earlier_files(&r.status->files)) start_files(&r);
+    const train_status *s = trainer_status(t);
+    record r = {.status = s,
+                .outer = observer,
+                .err = err,
+                .chart = {s->files.chart, .steps = n->settings.max_batches}};
+    train_observer recording = {&r, note_step, note_score, note_saving, observer->stop};
+    bool ran = (r.cfg = net_cfg_text(&r.memory, n, err)) &&
+               (r.description = run_description_text(&r.memory, n, s, command, err)) &&
+               read_earlier_rows(&r);
+    if (ran && !run_folder_has_earlier_files(&s->files)) start_files(&r);
     ran = ran && trainer_run(t, &recording, err);
-    flush_csv(&r);
-    if (r.started) start_chart(&r);
-    finish_chart(&r);
-    if (r.csv) fclose(r.csv);
-    json_decref(r.description);
+    finish_files(&r);
     arena_free(&r.memory);
     return ran;
-}
-
-const char *run_record_device(arena *a, const run_folder *files)
-{
-    json_t *run = json_load_file(files->description, 0, NULL);
-    const char *device_name = NULL, *precision = NULL, *both = NULL;
-    if (json_unpack(run, "{ss ss}", "device", &device_name, "precision", &precision) == 0)
-        both = arena_format(a, &(error){0}, "%s in %s", device_name, precision);
-    json_decref(run);
-    return both;
 }
