@@ -21,7 +21,7 @@ CFLAGS ?= -O3 -g
 C_OPTIONS := -std=c11 -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
              -fno-math-errno -fno-trapping-math -ffp-contract=fast \
              -Wall -Wextra -Wshadow -Wvla $(CFLAGS)
-LIBS := -l:libjansson.a -l:libexif.a -l:libz.a -lm -ldl -pthread
+LIBS := -l:libjansson.a -l:libexif.a -l:libyaml.a -l:libz.a -lm -ldl -pthread
 
 VERSION := $(shell sed -n 's/.*define DARKNET_VERSION "\(.*\)"/\1/p' include/darknet.h)
 SONAME := libdarknet.so.$(firstword $(subst ., ,$(VERSION)))

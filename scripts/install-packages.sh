@@ -3,7 +3,7 @@
 # It does nothing, and asks for no password, if they are all there.
 set -euo pipefail
 
-packages=(build-essential libstb-dev libjansson-dev libexif-dev zlib1g-dev
+packages=(build-essential libstb-dev libjansson-dev libexif-dev libyaml-dev zlib1g-dev
     libprotobuf-c-dev protobuf-c-compiler libonnx-dev "$@")
 
 if ! command -v dpkg-query >/dev/null; then

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install-packages.sh libcmocka-dev openmpi-bin python3-venv
+scripts/install-packages.sh libcmocka-dev libturbojpeg0 openmpi-bin python3-venv
 echo "Building"
 make --silent "$@" all tests venv
 exec make --silent "$@" test

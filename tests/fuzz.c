@@ -6,6 +6,7 @@
 #include "data/flow_field.h"
 #include "data/labels.h"
 #include "data/pairs.h"
+#include "data/ultralytics.h"
 #include "train/checkpoint.h"
 
 #include <stdio.h>
@@ -69,6 +70,22 @@ static void fuzz_labels(arena *a)
     label_reader reader = {.classes = 2};
     require(labels_read(&(dataset_item){.path = "input.jpg"}, a, &reader, &failure));
     labels_report(&reader, "list", &failure);
+}
+
+static void fuzz_coco(arena *a)
+{
+    coco_file file, results;
+    label_reader reader = {.classes = INT_MAX, .list_path = INPUT};
+    coco_file truth = {"truth", &(coco_image){.id = 1}, &(coco_category){.id = 1}, 1, 1};
+    coco_read_results(&results, a, INPUT, &truth, &failure);
+    if (!coco_read(&file, a, INPUT, &failure)) return;
+    coco_category_ids(&file, a, (const char *[]){"a", "b"}, 2, &failure);
+    require(labels_read(&(dataset_item){.coco = file.images}, a, &reader, &failure));
+}
+
+static void fuzz_yaml(arena *a)
+{
+    ultralytics_read(&(data_file){0}, a, INPUT, &failure);
 }
 
 static void *host_alloc(device *d, size_t bytes, error *err)
@@ -153,6 +170,12 @@ static const struct fuzz_target {
     {"data", fuzz_data, BYTES("train = \"a b.txt\" # c\nvalid=../v\nclasses=2\nbad_labels=skip\n")},
     {"lists", fuzz_lists, BYTES("images/a.jpg\r\n\"..\\b.png\" c.png d.flo\n")},
     {"labels", fuzz_labels, BYTES("0 .5 .5 .2 .2\n1,0,5;0,5;1;1\n1 0 0 1 0 1 1 0 1 # c\n")},
+    {"coco", fuzz_coco,
+     BYTES("{\"images\":[{\"id\":1,\"file_name\":\"a\",\"width\":4,\"height\":4}],\"annotations\":"
+           "[{\"image_id\":1,\"category_id\":1,\"bbox\":[0,0,2,2],\"iscrowd\":0,\"score\":1}],"
+           "\"categories\":[{\"id\":1,\"name\":\"a\"}]}")},
+    {"yaml", fuzz_yaml,
+     BYTES("path: ..\ntrain: [a, &b b]\nval: *b\nnc: 2\nnames:\n 0: a\n 1: b\n")},
     {"weights", fuzz_weights, .sample = "tiny_last.weights"},
     {"safetensors", fuzz_safetensors,
      BYTES("\x43\0\0\0\0\0\0\0{\"a.weight\":{\"dtype\":\"F32\",\"shape\":[1,1,1,1],"

@@ -56,11 +56,6 @@ static void write_project(int channels)
 
 #define RUN(...) RUN_IN_FOLDER(NULL, __VA_ARGS__)
 
-static const char *text_of(const char *name)
-{
-    return test_read(test_path(name), NULL);
-}
-
 DEVICE_TEST(learns_alike_from_folders_and_from_darknets_lists, EVERY_DEVICE)
 {
     for (int channels = 1; channels <= 3; channels += 2) {

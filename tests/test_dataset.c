@@ -239,8 +239,6 @@ TEST(a_wrong_data_file_is_explained)
     data_file data;
     assert_false(read_data(&data, "o.data", "train=a.txt\nval=b.txt"));
     assert_contains(test_error()->message, "`valid`");
-    assert_false(read_data(&data, "data.yaml", "train: images"));
-    assert_contains(test_error()->message, "Ultralytics");
     assert_ok(read_data(&data, "o.data", "train=absent.txt"));
     assert_null(data_file_training_list(&data, test_error()));
     assert_contains(test_error()->message, test_path("absent.txt"));

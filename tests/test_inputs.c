@@ -70,7 +70,7 @@ static const input_row rows[] = {
     {"D5", {{"o.data", "classes=2", "classes=80"}}, EVAL, WARN, {CLEAN_SCORE, "classes=80 is ignored"}},
     {"D6", {{"o.data", "valid=", "val="}}, DARKNET_TRAIN " -map", STOP, {"o.data:2:", "`valid`"}},
     {"D6", {{"o.data", "valid=", "#"}}, TRAIN, WARN, {"has no valid=", "Scores on 8 training images"}},
-    {"D7", {WRITE("data.yaml", "train: images\nnc: 2\n")}, "detector train data.yaml n.cfg", STOP, {"Ultralytics", "train = "}},
+    {"D7", {WRITE("data.yaml", "train: train.txt\nnc: 2\n")}, "detector train data.yaml n.cfg", SAME, {0}},
     {"D8", {APPEND("o.data", "backup=new/deep\n")}, TRAIN, SAME, {"new/deep/n_final.weights"}},
     {"D8", {APPEND("o.data", "backup=o.names/run\n")}, TRAIN, STOP, {"o.names/run"}},
 

@@ -15,11 +15,6 @@
 #define TRAIN(...) RUN("train", "n.cfg", __VA_ARGS__)
 #define DETECT(cfg, ...) RUN("detect", cfg, "backup/n_best.weights", "img/a0.png", __VA_ARGS__)
 
-static const char *text_of(const char *name)
-{
-    return test_read(test_path(name), NULL);
-}
-
 /* There must be one row for each step. */
 static metrics rows_of(const char *name, int steps)
 {

@@ -6,6 +6,8 @@
 enum {
     LIMIT_STREAM_BYTES = 1 << 28, /* of a pipe or a device that is read as a file */
     LIMIT_LINE_BYTES = 1 << 20,
+    LIMIT_YAML_BYTES = 1 << 20,
+    LIMIT_YAML_BRACKETS = 1000,
     LIMIT_SECTION_KEYS = 1000,
     LIMIT_LAYERS = 10000,
     LIMIT_UNROLLED_LAYERS = 20000,

@@ -16,7 +16,7 @@ typedef struct {
 
 static const flag flags[] = {
     FLAG_TEXT("--data", "FILE", check_options, data,
-              .help = "the .data file of the set to check (default: data= in the cfg)"),
+              .help = "a .data file, data.yaml or COCO JSON file (default: data= in the cfg)"),
     FLAG_SWITCH("--show", check_options, show,
                 .help = "draw a detector's augmented samples and their boxes in " SHOW_PATH),
     {0},

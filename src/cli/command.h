@@ -36,6 +36,7 @@ extern const command bench_mish_command, bench_softpool_command, bench_correlati
 extern const command compare_command, check_command, export_command;
 extern const command detector_train_command, detector_test_command, detector_map_command;
 extern const command detector_valid_command, detector_recall_command, detector_demo_command;
+extern const command eval_results_command;
 extern const command summary_command, keys_command, ops_command, speed_command;
 extern const command partial_command, average_command, denormalize_command, reset_command;
 extern const command normalize_command, rgbgr_command, rescale_command;

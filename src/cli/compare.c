@@ -16,7 +16,7 @@ static const flag flags[] = {
     FLAG_INT("--steps", compare_options, steps, FLAG_RANGE(1, INT_MAX),
              .help = "the step to end at, in place of the cfg's max_batches"),
     FLAG_TEXT("--data", "FILE", compare_options, data,
-              .help = "the .data file of the set to train on (default: data= in the cfg)"),
+              .help = "a .data file, data.yaml or COCO JSON file (default: data= in the cfg)"),
     FLAG_TEXT("--weights", "FILE", compare_options, weights,
               .help = "for every run to start from, at step 0 (default: random ones)"),
     FLAG_TEXT("--metric", "NAME", compare_options, metric,

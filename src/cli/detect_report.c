@@ -5,9 +5,8 @@
 #include "cli/operands.h"
 #include "data/video.h"
 #include "tasks/detect_json.h"
-#include "tasks/results.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 /* What stands before a text's first record, between two, and at its end. */
 static const struct {
@@ -44,15 +43,6 @@ static bool check_path(const detect_options *o, int form, const input_list *inpu
     return true;
 }
 
-static bool number_categories(detect_report *r, arena *a, error *err)
-{
-    int classes = r->net->detector.classes;
-    r->categories = ARENA_NEW(a, int64_t, classes, err);
-    for (int c = 0; r->categories && c < classes; c++)
-        r->categories[c] = classes == 80 ? results_coco_category(c, classes) : c + 1;
-    return r->categories != NULL;
-}
-
 bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err)
 {
     const detect_options *o = r->options;
@@ -64,7 +54,10 @@ bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, er
             return false;
         r->streams[form] = r->files[form].stream ? r->files[form].stream : stdout;
     }
-    if (r->streams[FORM_COCO] && !number_categories(r, a, err)) return false;
+    r->coco = inputs->has_video ? NULL : inputs->coco;
+    if (r->streams[FORM_COCO] &&
+        !(r->categories = coco_category_ids(r->coco, a, r->names, r->net->detector.classes, err)))
+        return false;
     if (detect_prints_lines(o)) r->streams[FORM_LINES] = stdout;
     for (int form = 0; form < FORM_COUNT; form++)
         if (r->streams[form]) fputs(punctuation[form].opening, r->streams[form]);
@@ -75,7 +68,9 @@ bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, er
 bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err)
 {
     if (!r->streams[FORM_COCO]) return true;
-    const char *id = detect_frame_stem(f, NULL, err);
+    const char *id = r->coco
+                         ? arena_format(&f->memory, err, "%" PRId64, r->coco->images[f->id - 1].id)
+                         : detect_frame_stem(f, NULL, err);
     if (!id) return false;
     if (!id[strspn(id, "0123456789")])
         while (id[0] == '0' && id[1]) id++;

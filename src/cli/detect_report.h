@@ -17,6 +17,7 @@ typedef struct {
     new_file files[FORM_LINES];
     bool has_record[FORM_COUNT];
     output_names image_ids;
+    const coco_file *coco; /* which has the ids, or NULL */
     int64_t *categories;
     double start, last_frame, frame_seconds;
 } detect_report;

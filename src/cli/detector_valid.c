@@ -34,12 +34,12 @@ typedef struct {
     results *results;
 } validation;
 
-static bool add_image(void *context, int index, detection_list found, error *err)
+static bool add_image(void *context, int index, const detection_list *found, error *err)
 {
     validation *v = context;
     int width = 0, height = 0;
     scorer_image_size(v->scorer, index, &width, &height);
-    return results_add(v->results, &v->set.items[index], width, height, found, err);
+    return results_add(v->results, &v->set.items[index], width, height, *found, err);
 }
 
 static bool open_results(validation *v, const invocation *call, error *err)

@@ -1,9 +1,11 @@
 /* darknet eval, and Darknet's spelling of it, darknet detector map. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/darknet_banner.h"
 #include "cli/darknet_flags.h"
 #include "cli/eval_classifier.h"
+#include "cli/eval_report.h"
 #include "cli/score_report.h"
 #include "data/data_file.h"
 #include "tasks/flow.h"
@@ -13,8 +15,10 @@
 #include <stdlib.h>
 
 typedef struct {
-    const char *data;
-    score_rule rule; /* its iou is negative for both of the usual ones */
+    const char *data, *report;
+    score_rule
+        rule; /* its iou is negative for both of the usual ones, and its threshold for the best */
+    int pictures;
 } eval_options;
 
 #define POINTS_FLAG(spelling)                                                                      \
@@ -23,11 +27,17 @@ typedef struct {
 
 static const flag eval_flags[] = {
     FLAG_TEXT("--data", "FILE", eval_options, data,
-              .help = "the .data file whose valid= is scored (default: data= in [net])"),
+              .help = "a .data file, data.yaml or COCO JSON file (default: data= in [net])"),
     FLAG_FLOAT("--iou", eval_options, rule.iou, .alias = "-iou_thresh", .fallback = -1,
                FLAG_RANGE(0, 1),
                .help = "the overlap that a match must exceed (default: 0.5 and 0.75)"),
     POINTS_FLAG("--points"),
+    FLAG_TEXT("--report", "FOLDER", eval_options, report,
+              .help = "write curves, a confusion matrix and the worst images there"),
+    FLAG_FLOAT("--thresh", eval_options, rule.threshold, .alias = "--threshold", .fallback = -1,
+               FLAG_RANGE(0.005, 1), .help = "for the report (default: the one with the best F1)"),
+    FLAG_INT("--worst", eval_options, pictures, .fallback = 12, FLAG_RANGE(0, 10000),
+             .help = "how many images the report draws"),
     {0},
 };
 
@@ -51,6 +61,7 @@ typedef struct {
     const char **names;
     dataset set, difficult;
     scorer *scorer;
+    review review; /* unless it is as Darknet */
     arena *memory;
     bool as_darknet;
 } evaluation;
@@ -62,6 +73,7 @@ static bool read_sets(evaluation *e, const char *data_path, error *err)
     data_file data;
     if (!data_file_choose(&data, e->memory, data_path, n->settings.data, n->path, err))
         return false;
+    if (path_is_coco(data.section.path)) data.valid = data.train; /* it is one set, for any use */
     e->names = data_file_names(&data, e->memory, classes, n->path, err);
     const char *list = e->names ? data_file_scoring_list(&data, err) : NULL;
     return list &&
@@ -80,14 +92,20 @@ static bool evaluate(evaluation *e, const invocation *call, const char *weights_
         return false;
     }
     if (!detector_check(e->model.net, err) || !read_sets(e, data_path, err) ||
+        (o->report && !file_make_folder(o->report, err)) ||
         !model_load(&e->model, weights_path, call->device, call->precision, err) ||
         (e->as_darknet && !darknet_banner(e->model.net, weights_path, false, err)))
         return false;
-    scorer_request request = {e->model.type, .device_share = CACHE_SHARE, .host_share = CACHE_SHARE,
+    scorer_request request = {e->model.type,
+                              .device_share = CACHE_SHARE,
+                              .host_share = CACHE_SHARE,
                               .difficult = e->difficult.items ? &e->difficult : NULL,
-                              .darknet_order = e->as_darknet};
+                              .darknet_order = e->as_darknet,
+                              .second_rule = !e->as_darknet};
     e->scorer = scorer_open(e->model.net, &e->set, &request, err);
-    return e->scorer && scorer_run(e->scorer, err);
+    if (!e->scorer || e->as_darknet) return e->scorer && scorer_run(e->scorer, err);
+    return review_run(&e->review, e->memory, e->scorer, &e->set, e->model.net->detector.classes,
+                      o->report, err);
 }
 
 static int conclude(evaluation *e, bool done)
@@ -143,6 +161,27 @@ static bool keep_score(score *kept, evaluation *e, score_rule rule, error *err)
     return true;
 }
 
+static bool look_closer(evaluation *e, const eval_options *o, score first, error *err)
+{
+    const score_curve *curves = scorer_trace(e->scorer, e->memory, first.rule.iou, err);
+    if (!curves) return false;
+    score_report_coco(&e->review.coco[first.class_count]);
+    int best = curve_best_threshold(&curves[first.class_count]);
+    hit_rates at = curve_rates(&curves[first.class_count], best);
+    if (at.f1 > 0)
+        printf("Best threshold %.2f  F1 %.4f  precision %.4f  recall %.4f\n", curve_position(best),
+               at.f1, at.precision, at.recall);
+    if (!o->report) return true;
+    first.rule.threshold = o->rule.threshold >= 0 ? o->rule.threshold : (float)curve_position(best);
+    eval_report report = {o->report, &e->review, e->names, first, curves, o->pictures};
+    const char *note = arena_format(e->memory, err, "The report is in %s", o->report);
+    if (!note || !(note = folder_join(e->memory, note, EVAL_REPORT_PAGE, err)) ||
+        !eval_report_write(&report, e->memory, err))
+        return false;
+    cli_report(note);
+    return true;
+}
+
 static bool score_detector(evaluation *e, const invocation *call, error *err)
 {
     const eval_options *o = call->options;
@@ -153,7 +192,7 @@ static bool score_detector(evaluation *e, const invocation *call, error *err)
     for (int r = 0; done && r < count; r++)
         done = keep_score(&scores[r], e, (score_rule){overlaps[r], .points = o->rule.points}, err);
     if (done) print_table(e, scores, count);
-    return done;
+    return done && look_closer(e, o, scores[0], err);
 }
 
 static bool score_flow(evaluation *e, const invocation *call, error *err)
@@ -180,10 +219,14 @@ static bool score_flow(evaluation *e, const invocation *call, error *err)
 static bool score_by_task(evaluation *e, const invocation *call, error *err)
 {
     const eval_options *o = call->options;
+    if (o->rule.threshold >= 0 && !o->report)
+        return error_set(
+            err, "--thresh changes only the report\n  fix: add --report FOLDER, or leave it out");
     task_kind task = net_task(e->model.net);
     if (task != TASK_CLASSIFY && task != TASK_FLOW) return score_detector(e, call, err);
-    if (o->rule.iou >= 0 || o->rule.points)
-        return error_set(err, "%s: finds %s, not boxes\n  fix: leave out --iou and --points",
+    if (o->rule.iou >= 0 || o->rule.points || o->report)
+        return error_set(err,
+                         "%s: finds %s, not boxes\n  fix: leave out --iou, --points and --report",
                          e->model.net->path, task == TASK_FLOW ? "flow" : "classes");
     return task == TASK_FLOW ? score_flow(e, call, err)
                              : eval_classifier(&e->model, call, o->data, err);

@@ -25,12 +25,13 @@ static bool add_folder(name_list *paths, arena *a, const char *folder, error *er
            error_set(err, "%s: holds no images\n  fix: give images, or a folder of them", folder);
 }
 
-static bool add_list(name_list *paths, arena *a, const char *list, error *err)
+static bool add_list(input_list *inputs, arena *a, const char *list, error *err)
 {
     dataset set;
     if (!dataset_read_paths(&set, a, list, NULL, err)) return false;
+    if (inputs->operands.count == 1) inputs->coco = set.coco;
     for (int i = 0; i < set.count; i++)
-        if (!name_list_add(paths, a, set.items[i].path, err)) return false;
+        if (!name_list_add(&inputs->paths, a, set.items[i].path, err)) return false;
     return true;
 }
 
@@ -41,13 +42,15 @@ static bool add_standard_input(name_list *paths, arena *a, error *err)
     return false;
 }
 
-static bool add_operand(name_list *paths, arena *a, const char *operand, error *err)
+static bool add_operand(input_list *inputs, arena *a, const char *operand, error *err)
 {
+    name_list *paths = &inputs->paths;
     const char *extension = operand + path_stem_length(operand);
     if (strcmp(operand, "-") == 0) return add_standard_input(paths, a, err);
     if (folder_exists(operand)) return add_folder(paths, a, operand, err);
-    if (strcasecmp(extension, ".txt") == 0 || strcasecmp(extension, ".list") == 0)
-        return add_list(paths, a, operand, err);
+    if (strcasecmp(extension, ".txt") == 0 || strcasecmp(extension, ".list") == 0 ||
+        path_is_coco(operand))
+        return add_list(inputs, a, operand, err);
     return name_list_add(paths, a, operand, err);
 }
 
@@ -59,7 +62,7 @@ bool input_list_open(input_list *inputs, arena *a, word_list operands, error *er
     if (inputs->live) setbuf(stdin, NULL); /* poll() would not see what is in a buffer */
     if (inputs->asks && !inputs->live && !add_standard_input(&inputs->paths, a, err)) return false;
     for (int i = 0; i < operands.count; i++)
-        if (!add_operand(&inputs->paths, a, operands.items[i], err)) return false;
+        if (!add_operand(inputs, a, operands.items[i], err)) return false;
     for (int i = 0; i < inputs->paths.count; i++)
         inputs->has_video |= path_is_video(inputs->paths.items[i]);
     return true;

@@ -21,6 +21,7 @@ static const command *const commands[] = {
     &detect_command,
     &classify_command,
     &flow_command,
+    &eval_results_command,
     &eval_command,
     &export_command,
     &bench_mish_command,

@@ -269,7 +269,7 @@ bool pipeline_run(pipeline_totals *totals, const input_list *inputs, const pipel
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 
-    int workers = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    int workers = host_usable_cpus();
     if (!inputs->live && !inputs->has_video) workers = MIN(workers, MAX(inputs->paths.count, 1));
     *totals = (pipeline_totals){0};
     pipeline p = {job,

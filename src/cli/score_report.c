@@ -5,11 +5,6 @@
 
 #include <inttypes.h>
 
-static double ratio(double part, double whole)
-{
-    return whole > 0 ? part / whole : 0;
-}
-
 void score_report_darknet(const score *s, const net *n, const char *const *names)
 {
     const class_score *all = &s->all;
@@ -25,14 +20,13 @@ void score_report_darknet(const score *s, const net *n, const char *const *names
                100 * c->average_precision, c->true_positives, c->false_positives);
     }
 
-    double found = (double)all->true_positives, shown = found + (double)all->false_positives;
-    double precision = ratio(found, shown), recall = ratio(found, (double)all->truths);
+    hit_rates at = hit_rates_of(all->true_positives, all->false_positives, all->truths);
     printf("\n for conf_thresh = %1.2f, precision = %1.2f, recall = %1.2f, F1-score = %1.2f \n",
-           s->rule.threshold, precision, recall, ratio(2 * precision * recall, precision + recall));
+           s->rule.threshold, at.precision, at.recall, at.f1);
     printf(" for conf_thresh = %0.2f, TP = %" PRId64 ", FP = %" PRId64 ", FN = %" PRId64
            ", average IoU = %2.2f %% \n",
            s->rule.threshold, all->true_positives, all->false_positives,
-           all->truths - all->true_positives, 100 * ratio(all->iou_sum, shown));
+           all->truths - all->true_positives, 100 * all->iou_sum / (double)MAX(at.boxes, 1));
 
     printf("\n IoU threshold = %2.0f %%, ", 100 * s->rule.iou);
     if (s->rule.points)
@@ -41,4 +35,13 @@ void score_report_darknet(const score *s, const net *n, const char *const *names
         printf("used Area-Under-Curve for each unique Recall \n");
     printf(" mean average precision (mAP@%0.2f) = %f, or %2.2f %% \n", s->rule.iou,
            all->average_precision, 100 * all->average_precision);
+}
+
+void score_report_coco(const coco_metrics *metrics)
+{
+    for (int m = 0; m < COCO_METRICS; m++) {
+        printf("%s  %s ", m == COCO_AP || m == COCO_AR1 ? "COCO" : "", coco_metric_names[m]);
+        printf(metrics->values[m] < 0 ? "none" : "%.4f", metrics->values[m]);
+        if (m == COCO_AP_LARGE || m == COCO_AR_LARGE) putchar('\n');
+    }
 }

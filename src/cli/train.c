@@ -15,7 +15,7 @@ typedef struct {
 
 static const flag flags[] = {
     FLAG_TEXT("--data", "FILE", train_options, data,
-              .help = "the .data file of the set to train on (default: data= in the cfg)"),
+              .help = "a .data file, data.yaml or COCO JSON file (default: data= in the cfg)"),
     TRAINING_FLAGS(train_options),
     TRAINING_GPUS_FLAG(train_options),
     {0},

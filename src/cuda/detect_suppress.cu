@@ -20,7 +20,7 @@ struct suppress_job {
     suppress_report *reports;
     slot_rank *ranks; /* a row for each list, which ends up holding its survivors */
     int *counts;      /* of each list's survivors */
-    int *links;       /* a row for each list, for its grid */
+    int *cells;       /* a row of grid_cells() for each list */
 };
 
 /* Into `all`, and as far as they fit into `few`. They arrive in any order, but no two are equal. */
@@ -103,7 +103,21 @@ struct candidate {
     }
 };
 
-/* The survivors of a long list. Its chains are in any order, which changes no answer. */
+/* A link for each candidate, and a chain for every two at most. */
+MATH_FN size_t grid_cells(int candidates)
+{
+    return (size_t)candidates + candidates / 2;
+}
+
+/* For the survivors of a long list. */
+__device__ void grid_start(box_grid *grid, int *cells, int count)
+{
+    int chains = box_grid_chains(count / 2);
+    for (int i = threadIdx.x; i < chains; i += THREADS) cells[i] = 0;
+    if (threadIdx.x == 0) *grid = box_grid_start(cells, cells + chains, chains);
+}
+
+/* The chains come in any order, which changes no answer. */
 __device__ void grid_add(box_grid *grid, int number, box b)
 {
     grid->links[number] = atomicExch(grid_box_head(grid, b), number + 1);
@@ -191,12 +205,7 @@ __global__ void __launch_bounds__(THREADS) suppress_lists(const __grid_constant_
     int count = gather_ranks(all, few, job), total = 0;
     bool is_long = count > SHARED_RANKS;
     slot_rank *ranks = is_long ? all : few;
-    if (is_long) { /* `few` is free to head the grid's chains */
-        for (int i = threadIdx.x; i < SHARED_RANKS; i += THREADS) few[i] = 0;
-        if (threadIdx.x == 0)
-            grid = box_grid_start(reinterpret_cast<int *>(few), job.links + list * job.slots.w,
-                                  sizeof few / sizeof(int));
-    }
+    if (is_long) grid_start(&grid, job.cells + list * grid_cells(job.slots.w), count);
     sort_ranks(ranks, count);
     for (int first = 0; first < count; first += THREADS)
         total = thin_ranks(all, total, ranks + first, min(count - first, (int)THREADS),
@@ -249,7 +258,7 @@ void gpu_detect_suppress(gpu_queue *q, const op &o)
                         static_cast<suppress_report *>(o.out.data),
                         queue_scratch<slot_rank>(q, lists * o.in.w),
                         queue_scratch<int>(q, lists),
-                        queue_scratch<int>(q, lists * o.in.w)};
+                        queue_scratch<int>(q, lists * grid_cells(o.in.w))};
     launch_shape shape = {{(unsigned)o.suppress.classes, (unsigned)o.in.n}, THREADS};
     queue_launch(q, "suppress", suppress_lists, shape, job);
     queue_launch(q, "join detections", join_lists, shape, job);

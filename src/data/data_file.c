@@ -2,10 +2,12 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/coco.h"
 #include "data/motion.h"
 #include "data/paths.h"
 #include "data/presets.h"
 #include "data/shapes.h"
+#include "data/ultralytics.h"
 #include "data/waves.h"
 
 #include <string.h>
@@ -18,8 +20,9 @@ static const generator *const generators[] = {NULL, &shapes_generator, &motion_g
 static const char *const bad_label_rules[] = {"stop", "skip", NULL};
 
 const cfg_key data_file_keys[] = {
-    CFG_TEXT(data_file, train, .help = "the list of training images, or a folder of classes"),
-    CFG_TEXT(data_file, valid, .help = "the list of images to score on"),
+    CFG_TEXT(data_file, train, .help = "the training images: a list, a folder or a COCO JSON file"),
+    CFG_TEXT(data_file, valid, .help = "the images to score on, likewise"),
+    CFG_TEXT(data_file, images, .help = "the folder in which the file names of COCO JSON begin"),
     CFG_TEXT(data_file, names, .help = "the file of class names, one a line"),
     CFG_TEXT(data_file, backup, .help = "the folder for weights"),
     CFG_TEXT(data_file, difficult, .help = "a list whose boxes count neither for nor against"),
@@ -44,14 +47,6 @@ const cfg_key data_file_keys[] = {
 
 static bool read_keys(data_file *data, arena *a, const char *path, error *err)
 {
-    const char *ending = path + path_stem_length(path);
-    if (strcasecmp(ending, ".yaml") == 0 || strcasecmp(ending, ".yml") == 0)
-        return error_set(err,
-                         "%s: is an Ultralytics data set, not a .data file\n"
-                         "  fix: list its images and class names in text files, one a line, and "
-                         "name them in a .data file:\n"
-                         "    train = train.txt\n    valid = valid.txt\n    names = classes.names",
-                         path);
     cfg_section section;
     if (!cfg_read_flat(&section, a, path, err)) return false;
     if (cfg_find(&section, "val") && !cfg_find(&section, "valid"))
@@ -93,11 +88,18 @@ bool data_file_read(data_file *data, arena *a, const char *path, error *err)
 {
     *data = (data_file){0};
     if (preset_find(data, path)) return true;
+    data->section = (cfg_section){.path = path, .name = ""};
+    if (path_is_yaml(path)) return ultralytics_read(data, a, path, err);
+    if (path_is_coco(path)) {
+        data->train = path;
+        return file_exists(path) || file_read(a, path, &(size_t){0}, err);
+    }
     if (!read_keys(data, a, path, err)) return false;
     if (generators[data->generate] && !generate(data, a, err)) return false;
     return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
            locate(&data->names, data, a, err) && locate(&data->labels, data, a, err) &&
-           locate(&data->backup, data, a, err) && locate(&data->difficult, data, a, err);
+           locate(&data->backup, data, a, err) && locate(&data->difficult, data, a, err) &&
+           locate(&data->images, data, a, err);
 }
 
 bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,
@@ -127,8 +129,8 @@ static const char *require_file(const data_file *data, const char *key, const ch
 const char *data_file_training_list(const data_file *data, error *err)
 {
     if (data->train) return require_file(data, "train", data->train, err);
-    error_set(err, "%s: names no list of images\n  fix: add train=FILE and valid=FILE",
-              data->section.path);
+    error_set(err, "%s: names no list of images\n  fix: add %s", data->section.path,
+              path_is_yaml(data->section.path) ? "train: and val:" : "train=FILE and valid=FILE");
     return NULL;
 }
 
@@ -137,8 +139,11 @@ const char *data_file_scoring_list(const data_file *data, error *err)
     if (data->valid) return require_file(data, "valid", data->valid, err);
     const char *list = data_file_training_list(data, err);
     if (list)
-        error_warn(err, "%s: has no valid=, so scores are measured on the training images",
-                   data->section.path);
+        error_warn(err, "%s: has no %s, so scores are measured on the training images",
+                   data->section.path,
+                   path_is_yaml(data->section.path)   ? "val:"
+                   : path_is_coco(data->section.path) ? "second set"
+                                                      : "valid=");
     return list;
 }
 
@@ -205,6 +210,29 @@ static const char **split_preset_names(const data_file *data, arena *a, int clas
     return NULL;
 }
 
+static const char **take_names(name_list names, const char *path, int classes, const char *cfg_path,
+                               error *err)
+{
+    if (names.count == classes) return names.items;
+    error_set(err,
+              "%s: has %d class%s, but %s has classes=%d\n  fix: add --set classes=%d, or use the "
+              "data that goes with this network",
+              path, names.count, names.count == 1 ? "" : "es", cfg_path, classes, names.count);
+    return NULL;
+}
+
+static bool read_categories(name_list *names, arena *a, const char *path, error *err)
+{
+    arena scratch = {0};
+    coco_file file;
+    bool sound = coco_read(&file, &scratch, path, err);
+    *names = (name_list){0};
+    for (int i = 0; sound && i < file.category_count; i++)
+        sound = name_list_add(names, a, arena_format(a, err, "%s", file.categories[i].name), err);
+    arena_free(&scratch);
+    return sound;
+}
+
 const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,
                              error *err)
 {
@@ -214,5 +242,13 @@ const char **data_file_names(const data_file *data, arena *a, int classes, const
         error_warn(err, "%s:%d: classes=%d is ignored, as %s has classes=%d", data->section.path,
                    stated->line, data->classes, cfg_path, classes);
     if (data->names && !require_file(data, "names", data->names, err)) return NULL;
+    name_list names = data->listed_names;
+    const char *source = data->section.path,
+               *lists[] = {data->valid, data->train}; /* smaller first */
+    for (int i = 0; i < COUNT_OF(lists) && !data->names && names.count != classes; i++)
+        if (lists[i] && path_is_coco(lists[i]) &&
+            !read_categories(&names, a, source = lists[i], err))
+            return NULL;
+    if (names.count) return take_names(names, source, classes, cfg_path, err);
     return names_read(a, data->names, classes, cfg_path, err);
 }

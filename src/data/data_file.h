@@ -1,16 +1,20 @@
-/* A .data file, which names the parts of a data set, and the file of class names. */
+/* A .data file, which names the parts of a data set, and the file of class names. An Ultralytics
+ * data.yaml or a COCO JSON file may stand in its place. */
 #pragma once
 
 #include "cfg/cfg.h"
+#include "data/folder.h"
 
 /* Paths are ready to open, and NULL where the key is absent. */
 typedef struct {
     cfg_section section; /* with the file's path */
-    const char *train, *valid, *names, *labels, *backup, *difficult;
+    const char *train, *valid, *names, *labels, *backup, *difficult, *images;
     const char *eval, *results, *map, *leaves; /* as written */
     const char *preset_names;                  /* in place of `names`, with commas between them */
-    int classes;                               /* 0 if absent; the cfg decides */
-    int top, saveweights, savelast;            /* 0 if absent */
+    /* Of a data.yaml. `train` and `valid` are the first of their parts. */
+    name_list listed_names, train_parts, valid_parts;
+    int classes;                    /* 0 if absent; the cfg decides */
+    int top, saveweights, savelast; /* 0 if absent */
     int generate;
     enum { BAD_LABELS_STOP, BAD_LABELS_SKIP } bad_labels;
 } data_file;
@@ -37,6 +41,7 @@ const char **names_read(arena *a, const char *path, int classes, const char *cfg
 const char **names_read_first(arena *a, const char *path, int classes, const char *cfg_path,
                               error *err);
 
-/* names_read of the file's `names`, with a warning if its `classes` disagrees. */
+/* names_read of the file's `names`, with a warning if its `classes` disagrees. Without that key,
+ * the categories of its COCO files are the names. */
 const char **data_file_names(const data_file *data, arena *a, int classes, const char *cfg_path,
                              error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "data/coco.h"
 #include "data/data_file.h"
 #include "data/image.h"
 #include "math/box.h"
@@ -14,6 +15,8 @@ typedef struct {
     int box_count;
     const char *second_path, *flow_path; /* of an item of pairs.h */
     int class_id;                        /* of an item of classes.h */
+    const coco_image
+        *coco; /* NULL unless it is from such a file. Its regions have the set's classes */
 } dataset_item;
 
 typedef struct {
@@ -22,11 +25,12 @@ typedef struct {
     int count;
     int listed; /* more than `count` once unreadable images have been dropped */
     bool skips_bad_labels;
+    const coco_file *coco; /* NULL unless the list is such a file */
 } dataset;
 
-/* Reads a list and every label file. `data` is the .data file that named it, or NULL. A fault
- * with one possible meaning is repaired, with a warning for each kind; the others are listed in one
- * error. */
+/* Reads a list, a folder or a COCO JSON file, and every label. `data` is the .data file that named
+ * it, or NULL. A fault with one possible meaning is repaired, with a warning for each kind; the
+ * others are listed in one error. */
 bool dataset_read(dataset *set, arena *a, const char *list_path, const data_file *data, int classes,
                   error *err);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/paths.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { BOX_FIELDS = 5, FEWEST_POLYGON_FIELDS = 9 };
@@ -109,12 +110,17 @@ static int *find_slot(const label_file *f, labelled_box found)
     }
 }
 
+static bool is_beyond_fractions(box b)
+{
+    return fmaxf(fmaxf(b.x, b.y), fmaxf(b.w, b.h)) > 2;
+}
+
 static bool add_box(label_file *f, labelled_box found, error *err)
 {
-    const float largest_fraction = 2, allowed_overhang = 0.01f;
+    const float allowed_overhang = 0.01f;
     box b = found.bounds;
     int *slot = find_slot(f, found);
-    if (fmaxf(fmaxf(b.x, b.y), fmaxf(b.w, b.h)) > largest_fraction) {
+    if (is_beyond_fractions(b)) {
         reject_pixels(f, found);
     } else if (b.w < 0 || b.h < 0) {
         reject_row(f, "a size is negative", "write class, centre x, centre y, width, height");
@@ -207,6 +213,35 @@ static const char *choose_file(const label_file *f, label_paths paths)
     return beside ? paths.beside : apart ? paths.apart : NULL;
 }
 
+static bool expect_boxes(label_file *f, size_t most, error *err)
+{
+    f->slot_count = 2 * MIN(most + 1, (size_t)LIMIT_IMAGE_BOXES);
+    return (f->slots = ARENA_NEW(f->scratch, int, f->slot_count, err)) != NULL;
+}
+
+/* A crowd is no box. */
+static bool read_regions(label_file *f, const coco_image *im, error *err)
+{
+    if (!expect_boxes(f, (size_t)im->region_count, err)) return false;
+    f->text.path = f->reader->list_path;
+    for (const coco_region *r = im->regions; r < im->regions + im->region_count; r++) {
+        if (r->crowd) continue;
+        pixel_box p = r->bounds;
+        box b = coco_labelled_box(im, (int)(r - im->regions)).bounds;
+        f->text.line = r->line;
+        f->row = arena_format(f->scratch, err, "[%g, %g, %g, %g] in image %" PRId64, p.left, p.top,
+                              p.width, p.height, im->id);
+        if (!f->row) return false;
+        if (b.w < 0 || b.h < 0 || is_beyond_fractions(b))
+            reject_row(f, "the box does not fit its image",
+                       "write left, top, width and height in pixels, and check the image's width "
+                       "and height");
+        else if (!add_box(f, (labelled_box){b, r->class_id}, err))
+            return false;
+    }
+    return true;
+}
+
 static bool read_file(label_file *f, error *err)
 {
     label_paths paths;
@@ -217,8 +252,7 @@ static bool read_file(label_file *f, error *err)
         tally_add(&f->reader->errors, "%s", err->message);
         return !err->out_of_memory;
     }
-    f->slot_count = 2 * MIN(strlen(f->text.rest) / BOX_FIELDS + 1, (size_t)LIMIT_IMAGE_BOXES);
-    if (!(f->slots = ARENA_NEW(f->scratch, int, f->slot_count, err))) return false;
+    if (!expect_boxes(f, strlen(f->text.rest) / BOX_FIELDS, err)) return false;
     while ((f->row = text_next_line(&f->text)))
         if (!read_row(f, err)) return false;
     return true;
@@ -228,7 +262,8 @@ bool labels_read(dataset_item *item, arena *a, label_reader *reader, error *err)
 {
     arena scratch = {0};
     label_file f = {.reader = reader, .scratch = &scratch, .image_path = item->path};
-    item->boxes = read_file(&f, err) ? ARENA_NEW(a, labelled_box, f.box_count, err) : NULL;
+    bool sound = item->coco ? read_regions(&f, item->coco, err) : read_file(&f, err);
+    item->boxes = sound ? ARENA_NEW(a, labelled_box, f.box_count, err) : NULL;
     if (item->boxes) item->box_count = f.box_count;
     for (int i = 0; item->boxes && i < f.box_count; i++) item->boxes[i] = f.boxes[i];
     arena_free(&scratch);

@@ -4,11 +4,13 @@
 #include "base/tally.h"
 #include "data/dataset.h"
 
-/* What has been found in a set's label files so far. It starts zeroed but for its first two fields.
+/* What has been found in a set's label files so far. It starts zeroed but for its first three
+ * fields.
  */
 typedef struct {
     int classes;
     bool skips_errors;
+    const char *list_path; /* which has the boxes of an item from COCO JSON */
     tally errors, missing, conflicting, polygons, unfindable, overhanging, repeated;
     bool saw_first_class, saw_one_too_high;
 } label_reader;

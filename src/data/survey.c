@@ -149,13 +149,28 @@ static bool find_names_file(survey *s, arena *a, error *err)
     return true;
 }
 
-static bool read_boxes(survey *s, arena *a, error *err)
+static bool read_names(survey *s, arena *a, error *err)
 {
+    const char *yaml = folder_join(a, s->folder, "data.yaml", err);
+    if (!yaml || !find_names_file(s, a, err)) return false;
+    if (!s->names_path && file_exists(yaml)) {
+        data_file data;
+        if (!data_file_read(&data, a, yaml, err)) return false;
+        for (int i = 0; i < data.listed_names.count; i++)
+            if (!name_list_add(&s->names, a, data.listed_names.items[i], err)) return false;
+        if (s->names.count) s->names_path = yaml;
+        return true;
+    }
     text_reader text;
-    if (!find_names_file(s, a, err) || (s->names_path && !text_open(&text, a, s->names_path, err)))
-        return false;
+    if (s->names_path && !text_open(&text, a, s->names_path, err)) return false;
     for (const char *name; s->names_path && (name = text_next_line(&text));)
         if (!name_list_add(&s->names, a, name, err)) return false;
+    return true;
+}
+
+static bool read_boxes(survey *s, arena *a, error *err)
+{
+    if (!read_names(s, a, err)) return false;
     int limit = s->names.count ? s->names.count : DATASET_UNKNOWN_CLASSES;
     if (!dataset_label(&s->training, a, limit, err) ||
         !dataset_label(&s->validation, a, limit, err))

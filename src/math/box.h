@@ -8,6 +8,11 @@ typedef struct {
     float x, y, w, h;
 } box;
 
+/* A box in pixels, from its top left corner. */
+typedef struct {
+    double left, top, width, height;
+} pixel_box;
+
 /* An image's list of these ends at the first whose width is 0, or when its row is full. */
 typedef struct {
     box bounds;

@@ -43,11 +43,16 @@ MATH_FN int grid_box_level(box b)
     return grid_level(MAX(b.w, b.h));
 }
 
+MATH_FN float grid_in_cells(float length, int level)
+{
+    return length * float_from_bits((uint32_t)(127 - level) << 23);
+}
+
 /* `shift` is in cells. Far positions, and NaN, share the outermost cells. */
 MATH_FN int grid_cell(float position, float shift, int level)
 {
     const float farthest = 1 << 22;
-    float cell = position * float_from_bits((uint32_t)(127 - level) << 23) + shift;
+    float cell = grid_in_cells(position, level) + shift;
     return (int)(cell > -farthest ? MIN(cell, farthest) : -farthest) - (cell < 0);
 }
 
@@ -100,7 +105,8 @@ MATH_FN box_search box_search_start(const box_grid *grid, box b, float limit)
     int last = ratio > 0 ? grid_level(side / ratio) : (int)GRID_HIGHEST;
     box_search s = {b, 0, MIN(last, grid->highest), 0, 0, 0, 0, 0, 0, false};
     grid_enter_level(&s, MAX(first, grid->lowest));
-    s.scans = (float)(s.right - s.left + 1) * (float)(s.bottom - s.row + 1) > (float)grid->count;
+    float cells = (grid_in_cells(b.w, s.level) + 2) * (grid_in_cells(b.h, s.level) + 2);
+    s.scans = s.level <= s.last_level && !(cells <= (float)grid->count);
     if (s.scans) s.next = grid->count;
     return s;
 }

@@ -10,14 +10,20 @@
 /* Room for an image's detections at first. The lists grow when a run finds more. */
 enum { USUAL_DETECTIONS = 1024 };
 
+/* The decoding and suppression by one set of limits. */
+typedef struct {
+    detect_ports ports;
+    detection *on_device, *on_host;
+    size_t capacity;
+} sieve;
+
 struct detector {
     net *net;
     detector_request request;
     plan *plan;
-    detect_ports ports;
+    sieve sieves[2];
+    int sieve_count;
     image_stage stage;
-    detection *on_device, *on_host;
-    size_t capacity;
     char *slots_on_host; /* room for one image's slot records, with `darknet_order` */
 };
 
@@ -77,6 +83,14 @@ bool detector_check(const net *n, error *err)
                                                 n->path);
 }
 
+static bool add_sieves(graph *g, void *context)
+{
+    detector *d = context;
+    for (int i = 0; i < d->sieve_count; i++)
+        if (!detect_extend(g, &d->sieves[i].ports)) return false;
+    return true;
+}
+
 static bool open_plan(detector *d, dtype type, error *err)
 {
     plan_request request = {
@@ -84,8 +98,8 @@ static bool open_plan(detector *d, dtype type, error *err)
         .width = d->net->settings.width,
         .height = d->net->settings.height,
         .batch = d->request.batch,
-        .extend = detect_extend,
-        .context = &d->ports,
+        .extend = add_sieves,
+        .context = d,
     };
     plan *opened = plan_open(d->net, &request, err);
     if (!opened) return false;
@@ -95,21 +109,21 @@ static bool open_plan(detector *d, dtype type, error *err)
     return true;
 }
 
-static void release_lists(detector *d)
+static void release_lists(const detector *d, sieve *s)
 {
-    d->net->device->release(d->net->device, d->on_device);
-    free(d->on_host);
-    d->on_device = d->on_host = NULL;
-    d->capacity = 0;
+    d->net->device->release(d->net->device, s->on_device);
+    free(s->on_host);
+    s->on_device = s->on_host = NULL;
+    s->capacity = 0;
 }
 
-static bool reserve_lists(detector *d, size_t capacity, error *err)
+static bool reserve_lists(const detector *d, sieve *s, size_t capacity, error *err)
 {
-    release_lists(d);
-    d->on_device = d->net->device->alloc(d->net->device, capacity * sizeof(detection), err);
-    d->on_host = malloc(capacity * sizeof(detection));
-    if (d->on_device && d->on_host) {
-        d->capacity = capacity;
+    release_lists(d, s);
+    s->on_device = d->net->device->alloc(d->net->device, capacity * sizeof(detection), err);
+    s->on_host = malloc(capacity * sizeof(detection));
+    if (s->on_device && s->on_host) {
+        s->capacity = capacity;
         return true;
     }
     error_set(err, "%s: no memory for %zu detections\n  fix: raise the threshold", d->net->path,
@@ -126,14 +140,14 @@ detector *detector_open(net *n, const detector_request *request, error *err)
         error_set(err, "out of memory");
         return NULL;
     }
-    *d = (detector){
-        .net = n,
-        .request = *request,
-        .stage.device = n->device,
-        .ports = {.plain_iou = request->plain_iou, .keeps_slots = request->darknet_order}};
-    if (open_plan(d, request->type, err) &&
-        reserve_lists(d, (size_t)request->batch * USUAL_DETECTIONS, err))
-        return d;
+    *d =
+        (detector){n, *request, .sieve_count = 1 + request->second_rule, .stage.device = n->device};
+    d->sieves[0].ports.keeps_slots = request->darknet_order;
+    d->sieves[0].ports.plain_iou = d->sieves[1].ports.plain_iou = request->plain_iou;
+    bool opened = open_plan(d, request->type, err);
+    for (int i = 0; opened && i < d->sieve_count; i++)
+        opened = reserve_lists(d, &d->sieves[i], (size_t)request->batch * USUAL_DETECTIONS, err);
+    if (opened) return d;
     detector_close(d);
     return NULL;
 }
@@ -151,33 +165,46 @@ void detector_close(detector *d)
     if (!d) return;
     plan_close(d->plan);
     image_stage_free(&d->stage);
-    release_lists(d);
+    for (int i = 0; i < d->sieve_count; i++) release_lists(d, &d->sieves[i]);
     free(d->slots_on_host);
     free(d);
 }
 
+typedef struct {
+    const image *images;
+    const image_region *parts; /* of the first image, or NULL for whole images */
+    int count;
+    const detect_limits *limits; /* for each sieve */
+} batch_job;
+
 /* A short batch is filled up with its first image, in which nothing is looked for. */
-static const suppress_report *run_plan(detector *d, const image *images, const image_region *parts,
-                                       int count, detect_limits limits, error *err)
+static void feed_image(detector *d, const batch_job *job, int index)
 {
-    const net_settings *s = &d->net->settings;
+    int width = d->net->settings.width, height = d->net->settings.height;
+    int at = index < job->count ? index : 0;
+    const image *im = &job->images[job->parts ? 0 : at];
+    image_region part = job->parts ? job->parts[at] : (image_region){0, 0, im->width, im->height};
+    image seen = {.width = part.width, .height = part.height};
     sample *samples = plan_feed(d->plan, plan_get_ports(d->plan)->input);
-    decode_request *requests = plan_feed(d->plan, d->ports.decode);
-    for (int i = 0; i < d->request.batch; i++) {
-        int at = i < count ? i : 0;
-        const image *im = &images[parts ? 0 : at];
-        image_region part = parts ? parts[at] : (image_region){0, 0, im->width, im->height};
-        image seen = {.width = part.width, .height = part.height};
-        fit_frame frame = fit_find_frame(&seen, s->width, s->height, d->request.letter_box);
-        if (limits.in_pixels) frame = fit_frame_in_pixels(frame, &seen);
-        samples[i] = fit_region(im, part, s->width, s->height, d->request.letter_box);
-        requests[i] = (decode_request){i < count ? limits.threshold : INFINITY, frame.left,
-                                       frame.top, frame.width, frame.height};
+    samples[index] = fit_region(im, part, width, height, d->request.letter_box);
+    for (int i = 0; i < d->sieve_count; i++) {
+        fit_frame f = fit_find_frame(&seen, width, height, d->request.letter_box);
+        if (job->limits[i].in_pixels) f = fit_frame_in_pixels(f, &seen);
+        decode_request *requests = plan_feed(d->plan, d->sieves[i].ports.decode);
+        requests[index] = (decode_request){index < job->count ? job->limits[i].threshold : INFINITY,
+                                           f.left, f.top, f.width, f.height};
     }
-    *(suppress_request *)plan_feed(d->plan, d->ports.suppress) =
-        (suppress_request){d->on_device, d->capacity, limits.overlap};
-    if (!plan_submit(d->plan, err) || !plan_collect(d->plan, err)) return NULL;
-    return plan_result(d->plan, d->ports.reports);
+}
+
+static bool run_plan(detector *d, const batch_job *job, error *err)
+{
+    for (int i = 0; i < d->request.batch; i++) feed_image(d, job, i);
+    for (int i = 0; i < d->sieve_count; i++) {
+        const sieve *s = &d->sieves[i];
+        *(suppress_request *)plan_feed(d->plan, s->ports.suppress) =
+            (suppress_request){s->on_device, s->capacity, job->limits[i].overlap};
+    }
+    return plan_submit(d->plan, err) && plan_collect(d->plan, err);
 }
 
 static bool widen(detector *d, error *err)
@@ -186,39 +213,53 @@ static bool widen(detector *d, error *err)
     return model_widen(&type, d->net, "boxes", err) && open_plan(d, type, err);
 }
 
-static bool fetch_lists(detector *d, detection_list *found, const suppress_report *reports,
-                        int count, error *err)
+/* Or, if the run has to be repeated, sees to the cause and clears `is_whole`. */
+static bool fetch_lists(detector *d, sieve *s, detection_list *found, bool *is_whole, int count,
+                        error *err)
 {
+    const suppress_report *reports = plan_result(d->plan, s->ports.reports);
     size_t total = 0;
+    bool finite = true;
     for (int i = 0; i < count; i++) {
-        found[i] = (detection_list){d->on_host + total, reports[i].count};
+        found[i] = (detection_list){s->on_host + MIN(total, s->capacity), reports[i].count};
         total += (size_t)reports[i].count;
+        finite &= !reports[i].not_finite;
     }
+    *is_whole = finite && total <= s->capacity;
+    if (!*is_whole) return finite ? reserve_lists(d, s, total + total / 2, err) : widen(d, err);
     return total == 0 ||
-           device_read(d->net->device, d->on_host, d->on_device, total * sizeof(detection), err);
+           device_read(d->net->device, s->on_host, s->on_device, total * sizeof(detection), err);
 }
 
-bool detector_run_parts(detector *d, detection_list *found, const image *on_device,
-                        const image_region *parts, int count, detect_limits limits, error *err)
+static bool run_job(detector *d, detection_list *found, batch_job job, error *err)
 {
-    for (;;) {
-        const suppress_report *reports = run_plan(d, on_device, parts, count, limits, err);
-        if (!reports) return false;
-        size_t total = 0;
-        bool finite = true;
-        for (int i = 0; i < count; i++) {
-            total += (size_t)reports[i].count;
-            finite &= !reports[i].not_finite;
-        }
-        if (finite && total <= d->capacity) return fetch_lists(d, found, reports, count, err);
-        if (!(finite ? reserve_lists(d, total + total / 2, err) : widen(d, err))) return false;
+    for (bool is_whole = false; !is_whole;) {
+        if (!run_plan(d, &job, err)) return false;
+        is_whole = true;
+        for (int i = 0; is_whole && i < d->sieve_count; i++)
+            if (!fetch_lists(d, &d->sieves[i], &found[(size_t)i * job.count], &is_whole, job.count,
+                             err))
+                return false;
     }
+    return true;
 }
 
 bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
                   detect_limits limits, error *err)
 {
-    return detector_run_parts(d, found, on_device, NULL, count, limits, err);
+    return run_job(d, found, (batch_job){on_device, NULL, count, &limits}, err);
+}
+
+bool detector_run_twice(detector *d, detection_list *found, const image *on_device, int count,
+                        const detect_limits limits[2], error *err)
+{
+    return run_job(d, found, (batch_job){on_device, NULL, count, limits}, err);
+}
+
+bool detector_run_parts(detector *d, detection_list *found, const image *on_device,
+                        const image_region *parts, int count, detect_limits limits, error *err)
+{
+    return run_job(d, found, (batch_job){on_device, parts, count, &limits}, err);
 }
 
 bool detector_run_one(detector *d, detection_list *found, const image *im, detect_limits limits,
@@ -240,10 +281,12 @@ static bool fetch_slots(detector *d, detection_list by_slot, int image_index, er
 {
     enum { GAP_WORTH_A_COPY = 64 << 10 }; /* bytes */
     device *dev = d->net->device;
-    size_t record = (size_t)d->ports.slots.stride, bytes = record * (size_t)d->ports.slots.w;
+    size_t record = (size_t)d->sieves->ports.slots.stride,
+           bytes = record * (size_t)d->sieves->ports.slots.w;
     if (!d->slots_on_host && !(d->slots_on_host = malloc(bytes)))
         return error_set(err, "out of memory");
-    const char *slots = (char *)plan_address(d->plan, d->ports.slots) + (size_t)image_index * bytes;
+    const char *slots =
+        (char *)plan_address(d->plan, d->sieves->ports.slots) + (size_t)image_index * bytes;
     for (int i = 0; i < by_slot.count;) {
         size_t first = (size_t)by_slot.items[i].slot * record, end = first;
         for (; i < by_slot.count && (size_t)by_slot.items[i].slot * record < end + GAP_WORTH_A_COPY;
@@ -256,7 +299,7 @@ static bool fetch_slots(detector *d, detection_list by_slot, int image_index, er
 
 static const float *fetched_scores(const detector *d, int slot)
 {
-    size_t record = (size_t)d->ports.slots.stride;
+    size_t record = (size_t)d->sieves->ports.slots.stride;
     return (const float *)(d->slots_on_host + (size_t)slot * record + sizeof(box));
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     bool letter_box;
     bool plain_iou;     /* suppress by IoU, whatever `nms_kind` says */
     bool darknet_order; /* allows detector_order_as_darknet() */
+    bool second_rule;   /* it is then run by detector_run_twice() alone */
 } detector_request;
 
 /* Fails unless the network has a detection head. */
@@ -35,6 +36,9 @@ typedef struct {
 /* What Darknet's commands suppress at. */
 #define DETECT_OVERLAP 0.45f
 
+/* Those of `detector valid`, with which COCO's metrics are published. */
+#define DETECT_LIMITS_FOR_COCO ((detect_limits){0.001f, 0.6f, .in_pixels = true})
+
 /* By class, then by falling score. Boxes are fractions of the image, and may overhang it. */
 typedef struct {
     detection *items;
@@ -45,6 +49,10 @@ typedef struct {
  * If the network overflows fp16, the detector warns, runs it again in fp32, and stays in that. */
 bool detector_run(detector *d, detection_list *found, const image *on_device, int count,
                   detect_limits limits, error *err);
+
+/* The same by two limits, with one pass of the network. The second's lists follow the first's. */
+bool detector_run_twice(detector *d, detection_list *found, const image *on_device, int count,
+                        const detect_limits limits[2], error *err);
 
 /* The same for `count` parts of one image, each of which is measured as if it were an image. */
 bool detector_run_parts(detector *d, detection_list *found, const image *on_device,
@@ -65,11 +73,6 @@ static inline int detection_compare_scores(const float *a, const float *b, int c
         if (a[c] != b[c]) return a[c] > b[c] ? -1 : 1;
     return 0;
 }
-
-/* A box in pixels, from its top left corner. */
-typedef struct {
-    double left, top, width, height;
-} pixel_box;
 
 /* What lies within an image of this size, of a box in fractions of it. */
 static inline pixel_box box_in_pixels(box b, int width, int height)

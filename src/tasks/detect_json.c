@@ -1,34 +1,16 @@
 #include "tasks/detect_json.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdlib.h>
-
-/* Of the character that the text starts with, or 0 if that is not UTF-8. */
-static size_t character_length(const char *text)
-{
-    for (size_t length = 1; length <= 4 && text[length - 1]; length++) {
-        json_t *character = json_stringn(text, length);
-        if (!character) continue;
-        json_decref(character);
-        return length;
-    }
-    return 0;
-}
 
 static json_t *any_string(const char *text)
 {
-    static const char replacement[] = "\xEF\xBF\xBD";
+    arena memory = {0};
     json_t *string = json_string(text);
-    char *mended = string ? NULL : malloc(3 * strlen(text) + 1), *end = mended;
-    if (!mended) return string;
-    while (*text) {
-        size_t length = character_length(text);
-        end = length ? mempcpy(end, text, length) : mempcpy(end, replacement, 3);
-        text += MAX(length, 1);
-    }
-    string = json_stringn(mended, (size_t)(end - mended));
-    free(mended);
+    if (!string) string = json_string(text_mend_utf8(&memory, text, &(error){0}));
+    arena_free(&memory);
     return string;
 }
 

@@ -92,7 +92,7 @@ static bool rectangles_meet(rectangle a, rectangle b)
 /* The latest captions. Boxes come from left to right, so older ones are seldom in the way. */
 typedef struct {
     rectangle places[64];
-    int count;
+    int count, scale;
 } caption_history;
 
 /* Above the box if there is room, and moved down from there until it covers no other caption. */
@@ -112,24 +112,72 @@ static rectangle place_caption(caption_history *history, const image *im, rectan
     return history->places[history->count++ % COUNT_OF(history->places)] = place;
 }
 
+/* Lines and letters are one unit thicker for every `step` pixels of the image's mean side. */
+static int scale_for(const image *im, int step)
+{
+    return MAX((int)lround(sqrt((double)im->width * im->height) / step), 1);
+}
+
+/* So that captions do not bury the small objects of a large image. */
+static int scale_for_boxes(const image *im, detection_list list)
+{
+    enum { STEP = 32 };
+    double logs = 0;
+    for (int i = 0; i < list.count; i++) {
+        pixel_box b = box_in_pixels(list.items[i].bounds, im->width, im->height);
+        logs += log(fmax(b.width * b.height, 1));
+    }
+    return MAX((int)lround(exp(logs / (2.0 * MAX(list.count, 1))) / STEP), 1);
+}
+
+/* A negative `score` is left out. */
+static void draw_caption(image *im, caption_history *history, box around, const char *name,
+                         float score, colour c)
+{
+    char text[LONGEST_CAPTION];
+    snprintf(text, sizeof text, score < 0 ? "%.*s" : "%.*s %.0f%%", LONGEST_CAPTION - 16, name,
+             100 * score);
+    keep_ascii(text);
+    int scale = history->scale, margin = scale * CAPTION_MARGIN;
+    int width = scale * stb_easy_font_width(text) + 2 * margin;
+    rectangle place =
+        place_caption(history, im, box_rectangle(im, around), width, scale * CAPTION_HEIGHT);
+    fill(im, place, c);
+    draw_text(im, text, place.left + margin, place.top + margin, scale);
+}
+
 void draw_detections(image *im, detection_list list, const char *const *names)
 {
-    int scale = MAX((int)lround(sqrt((double)im->width * im->height) / 420), 1);
+    int scale = MIN(scale_for(im, 420), scale_for_boxes(im, list));
     for (int i = 0; i < list.count; i++)
         if (detection_starts_box(list, i))
             draw_frame(im, box_rectangle(im, list.items[i].bounds), scale + 1,
                        class_colour(list.items[i].class_id));
+    caption_history history = {.scale = scale};
+    for (const detection *d = list.items; d < list.items + list.count; d++)
+        draw_caption(im, &history, d->bounds, names[d->class_id], d->score,
+                     class_colour(d->class_id));
+}
 
-    caption_history history = {0};
-    for (const detection *d = list.items; d < list.items + list.count; d++) {
-        char text[LONGEST_CAPTION];
-        snprintf(text, sizeof text, "%.*s %.0f%%", LONGEST_CAPTION - 16, names[d->class_id],
-                 100 * d->score);
-        keep_ascii(text);
-        int margin = scale * CAPTION_MARGIN, width = scale * stb_easy_font_width(text) + 2 * margin;
-        rectangle place = place_caption(&history, im, box_rectangle(im, d->bounds), width,
-                                        scale * CAPTION_HEIGHT);
-        fill(im, place, class_colour(d->class_id));
-        draw_text(im, text, place.left + margin, place.top + margin, scale);
+void draw_matches(image *im, match_list matches, const char *const *names)
+{
+    int scale = scale_for(im, 700);
+    const colour right = {{80, 220, 100}}, wrong = {{255, 90, 90}}, missed = {{255, 225, 60}};
+    const match *end = matches.items + matches.count;
+    for (const match *m = matches.items; m < end; m++) {
+        bool is_right = m->true_class == m->found_class;
+        if (!is_right && m->true_class != MATCH_NOTHING)
+            draw_frame(im, box_rectangle(im, m->truth), scale + 1, missed);
+        if (m->found_class != MATCH_NOTHING)
+            draw_frame(im, box_rectangle(im, m->found), scale + !is_right,
+                       is_right ? right : wrong);
+    }
+    caption_history history = {.scale = scale};
+    for (const match *m = matches.items; m < end; m++) {
+        if (m->true_class == m->found_class) continue;
+        if (m->found_class != MATCH_NOTHING)
+            draw_caption(im, &history, m->found, names[m->found_class], m->score, wrong);
+        if (m->true_class != MATCH_NOTHING)
+            draw_caption(im, &history, m->truth, names[m->true_class], -1, missed);
     }
 }

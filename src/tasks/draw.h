@@ -1,8 +1,11 @@
 /* Drawing detections on their image. */
 #pragma once
 
-#include "tasks/detect.h"
+#include "tasks/match.h"
 
-/* `list` is in the order of detections_order_by_box. Lines and letters grow with the image. A
- * character outside ASCII is drawn as a question mark. */
+/* `list` is in the order of detections_order_by_box. Lines and letters grow with the image, as far
+ * as the boxes do. A character outside ASCII is drawn as a question mark. */
 void draw_detections(image *im, detection_list list, const char *const *names);
+
+/* Right boxes are green. Wrong ones are red and missed truths yellow, and these have captions. */
+void draw_matches(image *im, match_list matches, const char *const *names);

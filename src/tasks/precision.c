@@ -2,7 +2,7 @@
  * those few, the claims, are sorted. The others are false by any rule, and are merely counted. */
 #include "tasks/precision.h"
 
-#include "math/overlap.h"
+#include "tasks/match.h"
 
 #include <stdlib.h>
 
@@ -44,41 +44,35 @@ ranking *ranking_create(arena *a, int classes, error *err)
     return r->classes && r->scores ? r : NULL;
 }
 
-/* The highest IoU with a box of the same class. */
-static float nearest_box(int *index, const detection *d, const dataset_item *item)
+static bool add_detection(ranking *r, const detection *d, const truth_finder *finder, error *err)
 {
-    float most = 0;
-    for (int i = 0; item && i < item->box_count; i++) {
-        if (item->boxes[i].class_id != d->class_id) continue;
-        float iou = box_iou(d->bounds, item->boxes[i].bounds);
-        if (iou > most) *index = i;
-        most = MAX(most, iou);
+    class_ranking *c = &r->classes[d->class_id];
+    nearest_box nearest = box_finder_nearest(&finder->truths, d);
+    float difficult_iou = box_finder_nearest(&finder->excuses, d).iou;
+    if (nearest.iou > 0 || difficult_iou > 0) {
+        claim *added = ARENA_PUSH(r->memory, c->claims, c->claim_count, err);
+        if (added)
+            *added = (claim){d->score, nearest.iou, difficult_iou,
+                             .truth = r->truths + nearest.index, .turn = ++r->turns};
+        return added != NULL;
     }
-    return most;
+    float *added = ARENA_PUSH(r->memory, c->misses, c->miss_count, err);
+    if (added) *added = d->score;
+    return added != NULL;
 }
 
 bool ranking_add(ranking *r, detection_list found, const dataset_item *truth,
                  const dataset_item *difficult, error *err)
 {
-    for (const detection *d = found.items; d < found.items + found.count; d++) {
-        class_ranking *c = &r->classes[d->class_id];
-        int nearest = 0, unused = 0;
-        float iou = nearest_box(&nearest, d, truth),
-              difficult_iou = nearest_box(&unused, d, difficult);
-        if (iou > 0 || difficult_iou > 0) {
-            claim *added = ARENA_PUSH(r->memory, c->claims, c->claim_count, err);
-            if (!added) return false;
-            *added = (claim){d->score, iou, difficult_iou, .truth = r->truths + nearest,
-                             .turn = ++r->turns};
-        } else {
-            float *added = ARENA_PUSH(r->memory, c->misses, c->miss_count, err);
-            if (!added) return false;
-            *added = d->score;
-        }
-    }
+    arena scratch = {0};
+    truth_finder finder;
+    bool added = truth_finder_open(&finder, &scratch, truth, difficult, err);
+    for (int i = 0; added && i < found.count; i++)
+        added = add_detection(r, &found.items[i], &finder, err);
+    arena_free(&scratch);
     for (int i = 0; i < truth->box_count; i++) r->classes[truth->boxes[i].class_id].truths++;
     r->truths += truth->box_count;
-    return true;
+    return added;
 }
 
 static int stronger_first(const void *first, const void *second)
@@ -171,14 +165,17 @@ static double recall_step(int64_t found, int64_t truths, int points)
     return (double)(reached - before) / points;
 }
 
-/* Walks the curve backwards, so that the best precision at any higher recall is at hand. */
-static double area_under_curve(const class_ranking *c, curve_point at, int points)
+/* Walks the curve backwards, so that the best precision at any higher recall is at hand. `curve`
+ * gets its precisions, unless it is NULL. */
+static double area_under_curve(score_curve *curve, const class_ranking *c, curve_point at,
+                               int points)
 {
     double area = 0, best = 0;
     for (size_t i = c->claim_count; at.found > 0;) {
         const claim *each = &c->claims[--i];
         if (i + 1 == c->claim_count || each[1].score != each->score)
             best = fmax(best, (double)at.found / (double)at.counted);
+        if (curve) curve->precisions[at.found * (CURVE_POINTS - 1) / c->truths] = best;
         if (each->verdict == VERDICT_TRUE)
             area += best * recall_step(at.found--, c->truths, points);
         at.counted -= each->misses + (each->verdict != VERDICT_IGNORED);
@@ -192,7 +189,7 @@ static class_score measure_class(ranking *r, class_ranking *c, score_rule rule)
     for (size_t i = 0; i < c->miss_count; i++) s.false_positives += c->misses[i] > rule.threshold;
     curve_point end = judge_claims(&s, c, r->taken, rule);
     count_claims(&s, c, r->first_turns, rule);
-    s.average_precision = area_under_curve(c, end, rule.points);
+    s.average_precision = area_under_curve(NULL, c, end, rule.points);
     return s;
 }
 
@@ -212,4 +209,68 @@ score ranking_measure(ranking *r, score_rule rule)
     }
     all.average_precision /= r->class_count;
     return (score){rule, all, r->scores, r->class_count};
+}
+
+/* Counts the score at the highest threshold that it exceeds, in float as a flag would give it. */
+static void count_score(int64_t *counts, float strength)
+{
+    int point = (int)clamp(strength * (CURVE_POINTS - 1) + 1, 0, CURVE_POINTS - 1);
+    while (point >= 0 && strength <= (float)curve_position(point)) point--;
+    if (point >= 0) counts[point]++;
+}
+
+static void trace_class(score_curve *curve, ranking *r, class_ranking *c, float iou)
+{
+    curve->truths = c->truths;
+    area_under_curve(curve, c, judge_claims(&(class_score){0}, c, r->taken, SCORE_RULE_AT(iou)), 0);
+    for (size_t i = 0; i < c->miss_count; i++) count_score(curve->false_positives, c->misses[i]);
+    for (size_t i = 0; i < c->claim_count; i++)
+        if (c->claims[i].verdict != VERDICT_IGNORED)
+            count_score(c->claims[i].verdict == VERDICT_TRUE ? curve->true_positives
+                                                             : curve->false_positives,
+                        c->claims[i].score);
+    for (int i = CURVE_POINTS - 2; i >= 0; i--) {
+        curve->precisions[i] = fmax(curve->precisions[i], curve->precisions[i + 1]);
+        curve->true_positives[i] += curve->true_positives[i + 1];
+        curve->false_positives[i] += curve->false_positives[i + 1];
+    }
+}
+
+const score_curve *ranking_trace(ranking *r, arena *a, float iou, error *err)
+{
+    score_curve *curves = ARENA_NEW(a, score_curve, r->class_count + 1, err);
+    memset(r->taken, 0, (size_t)r->truths * sizeof *r->taken);
+    for (int c = 0; curves && c < r->class_count; c++) {
+        score_curve *all = &curves[r->class_count];
+        trace_class(&curves[c], r, &r->classes[c], iou);
+        all->truths += curves[c].truths;
+        for (int i = 0; i < CURVE_POINTS; i++) {
+            all->precisions[i] += curves[c].precisions[i] / r->class_count;
+            all->true_positives[i] += curves[c].true_positives[i];
+            all->false_positives[i] += curves[c].false_positives[i];
+        }
+    }
+    return curves;
+}
+
+hit_rates hit_rates_of(int64_t true_positives, int64_t false_positives, int64_t truths)
+{
+    int64_t boxes = true_positives + false_positives;
+    double found = (double)true_positives;
+    if (!true_positives) return (hit_rates){.boxes = boxes};
+    return (hit_rates){found / (double)boxes, found / (double)truths,
+                       2 * found / (double)(boxes + truths), boxes};
+}
+
+/* The first point is left out, since weaker boxes than the scorer's least were never seen. */
+int curve_best_threshold(const score_curve *curve)
+{
+    int first = 1;
+    for (int i = 2; i < CURVE_POINTS; i++)
+        if (curve_rates(curve, i).f1 > curve_rates(curve, first).f1) first = i;
+    int last = first;
+    while (last + 1 < CURVE_POINTS &&
+           curve_rates(curve, last + 1).f1 == curve_rates(curve, first).f1)
+        last++;
+    return (first + last) / 2;
 }

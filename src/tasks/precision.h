@@ -45,3 +45,35 @@ bool ranking_add(ranking *r, detection_list found, const dataset_item *truth,
 bool ranking_finish(ranking *r, error *err);
 
 score ranking_measure(ranking *r, score_rule rule);
+
+enum { CURVE_POINTS = 101 };
+
+/* Each array is over the positions 0, 0.01 and so on to 1. */
+typedef struct {
+    double precisions[CURVE_POINTS]; /* the best at that recall or a higher one */
+    int64_t true_positives[CURVE_POINTS], false_positives[CURVE_POINTS]; /* above that score */
+    int64_t truths;
+} score_curve;
+
+static inline double curve_position(int point)
+{
+    return (double)point / (CURVE_POINTS - 1);
+}
+
+/* A curve for each class, and then one of their mean precisions and summed counts. */
+const score_curve *ranking_trace(ranking *r, arena *a, float iou, error *err);
+
+typedef struct {
+    double precision, recall, f1; /* 0 if nothing is right */
+    int64_t boxes;
+} hit_rates;
+
+hit_rates hit_rates_of(int64_t true_positives, int64_t false_positives, int64_t truths);
+
+static inline hit_rates curve_rates(const score_curve *c, int point)
+{
+    return hit_rates_of(c->true_positives[point], c->false_positives[point], c->truths);
+}
+
+/* The point with the best F1, or the middle of a stretch of them. */
+int curve_best_threshold(const score_curve *curve);

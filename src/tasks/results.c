@@ -4,6 +4,7 @@
 #include "tasks/detect_json.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef enum { FORM_COCO, FORM_BDD, FORM_IMAGENET, FORM_KITTI, FORM_VOC } results_form;
@@ -36,7 +37,7 @@ struct results {
     results_form form;
     results_file *files; /* one for each class in voc, and else one */
     int file_count;
-    int64_t records;
+    int64_t records, *categories;
 };
 
 static bool is_json(const results *r)
@@ -74,6 +75,8 @@ static const char *image_id(results *r, const dataset_item *item, error *err)
 {
     const char *name = basename(item->path), *end = name + strcspn(name, "."), *digits = end;
     if (r->form == FORM_IMAGENET) return arena_format(&r->memory, err, "%d", item->line);
+    if (r->form == FORM_COCO && item->coco)
+        return arena_format(&r->memory, err, "%" PRId64, item->coco->id);
     if (r->form != FORM_COCO) return arena_format(&r->memory, err, "%.*s", (int)(end - name), name);
     while (digits > name && isdigit((unsigned char)digits[-1])) digits--;
     if (isdigit((unsigned char)*name)) digits = name;
@@ -151,6 +154,16 @@ static bool open_files(results *r, error *err)
     return file_make_folder(q->folder, err);
 }
 
+/* Darknet gives fewer classes than COCO's the ids of its first ones. */
+static bool number_categories(results *r, error *err)
+{
+    const results_request *q = &r->request;
+    r->categories = coco_category_ids(q->set->coco, &r->memory, q->names, q->classes, err);
+    for (int c = 0; r->categories && !q->set->coco && q->classes < 80 && c < q->classes; c++)
+        r->categories[c] = coco_standard_category(c);
+    return r->categories != NULL;
+}
+
 results *results_open(const results_request *request, error *err)
 {
     arena memory = {0};
@@ -163,7 +176,9 @@ results *results_open(const results_request *request, error *err)
         r->request.names = bdd_names;
     if (r->form == FORM_KITTI && request->classes == COUNT_OF(kitti_names))
         r->request.names = kitti_names;
-    if (check_ids(r, err) && open_files(r, err)) return r;
+    if (check_ids(r, err) && (r->form != FORM_COCO || number_categories(r, err)) &&
+        open_files(r, err))
+        return r;
     results_close(r);
     return NULL;
 }
@@ -174,14 +189,6 @@ void results_close(results *r)
     for (int i = 0; i < r->file_count; i++) drop_file(&r->files[i]);
     arena memory = r->memory; /* `r` is in it */
     arena_free(&memory);
-}
-
-int results_coco_category(int class_id, int classes)
-{
-    static const int unused[] = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
-    int id = class_id + 1;
-    for (int i = 0; classes <= 80 && i < COUNT_OF(unused); i++) id += id >= unused[i];
-    return id;
 }
 
 static bool write_record(results *r, const char *id, const detection *d, float width, float height)
@@ -197,9 +204,9 @@ static bool write_record(results *r, const char *id, const detection *d, float w
     switch (r->form) {
     case FORM_COCO:
         fprintf(to,
-                "{\"image_id\":%s, \"category_id\":%d, \"bbox\":[%f, %f, %f, %f], \"score\":%f}",
-                id, results_coco_category(d->class_id, r->request.classes), left, top, right - left,
-                bottom - top, d->score);
+                "{\"image_id\":%s, \"category_id\":%" PRId64
+                ", \"bbox\":[%f, %f, %f, %f], \"score\":%f}",
+                id, r->categories[d->class_id], left, top, right - left, bottom - top, d->score);
         break;
     case FORM_BDD:
         fputs("\t{\n\t\t\"name\":", to);

@@ -27,6 +27,3 @@ bool results_add(results *r, const dataset_item *item, int width, int height, de
 
 /* Writes the files. */
 bool results_finish(results *r, error *err);
-
-/* COCO's 80 classes have ids from 1 to 90. Of more classes, the ids count from 1. */
-int results_coco_category(int class_id, int classes);

@@ -1,6 +1,7 @@
 /* Two boxes from different views are one object if they agree where both views can see. That holds
  * for two whole boxes, for a whole one and a piece that a tile's edge has cut from it, and for two
- * such pieces. Whole boxes suppress, as usual; pieces that no whole box explains are joined. */
+ * such pieces. From the strongest down, a whole box suppresses the others of its object, as usual,
+ * and a piece is joined with other pieces. */
 #include "tasks/tiles.h"
 
 #include "math/box_grid.h"
@@ -99,11 +100,16 @@ static bool add_sightings(sighting_list *all, arena *a, detection_list found, im
     return true;
 }
 
-static int whole_then_stronger(const void *first, const void *second)
+/* A piece's box is less to be trusted than its score says. */
+static float strength_of(const sighting *s)
+{
+    return s->is_cut ? s->found.score / 2 : s->found.score;
+}
+
+static int stronger_first(const void *first, const void *second)
 {
     const sighting *a = first, *b = second;
-    if (a->is_cut != b->is_cut) return a->is_cut - b->is_cut;
-    if (a->found.score != b->found.score) return a->found.score > b->found.score ? -1 : 1;
+    if (strength_of(a) != strength_of(b)) return strength_of(a) > strength_of(b) ? -1 : 1;
     return a->order - b->order;
 }
 
@@ -129,16 +135,22 @@ static void join(sighting *items, int one, int other)
     items[stronger].joined = box_around(items[a].joined, items[b].joined);
 }
 
-/* Moves those that no whole box explains to the front, and returns their count. */
+/* To join a far weaker box would only swell a piece. */
+static bool suppresses(sighting *items, int kept, const sighting *s, float limit)
+{
+    return is_same_object(&items[kept], s, limit) &&
+           (!items[kept].is_cut || s->found.score < strength_of(&items[find_owner(items, kept)]));
+}
+
+/* Moves those that are not suppressed to the front, and returns their count. */
 static int merge(sighting_list all, box_grid *grid, float limit)
 {
     for (int i = 0; i < all.count; i++) {
         sighting s = all.items[i];
-        bool explained = false;
+        bool suppressed = false;
         box_search search = box_search_start(grid, s.found.bounds, 0), again = search;
-        BOX_GRID_FOR (j, search, grid)
-            explained |= !all.items[j].is_cut && is_same_object(&all.items[j], &s, limit);
-        if (explained) continue;
+        BOX_GRID_FOR (j, search, grid) suppressed |= suppresses(all.items, j, &s, limit);
+        if (suppressed) continue;
         s.owner = grid->count;
         all.items[s.owner] = s;
         BOX_GRID_FOR (j, again, grid)
@@ -154,7 +166,7 @@ static bool list_objects(detection_list *found, arena *a, sighting_list all, con
     int chains = box_grid_chains(all.count), *cells = ARENA_NEW(a, int, chains + all.count, err);
     *found = (detection_list){ARENA_NEW(a, detection, all.count, err), 0};
     if (!cells || !found->items) return false;
-    if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, whole_then_stronger);
+    if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, stronger_first);
     box_grid grid = box_grid_start(cells, cells + chains, chains);
     all.count = merge(all, &grid, limit);
     float width = (float)im->width, height = (float)im->height;

@@ -21,3 +21,8 @@ double number_after(const char *text, const char *label)
     assert_contains(text, label);
     return strtod(strstr(text, label) + strlen(label), NULL);
 }
+
+const char *text_of(const char *name)
+{
+    return test_read(test_path(name), NULL);
+}

@@ -11,3 +11,4 @@
 program_result succeeded(program_result r);
 void assert_refused(program_result r, const char *cause);
 double number_after(const char *text, const char *label);
+const char *text_of(const char *name); /* of a file in the test's folder */
