@@ -15,6 +15,7 @@
 #include <zlib.h>
 
 #define INPUT "input.txt"
+#define REGION "[net]\ninputs=9\n[region]\nclasses=4\n"
 
 static error failure;
 
@@ -48,6 +49,29 @@ static void fuzz_cfg(arena *a)
 {
     (void)a;
     net_close(net_open(INPUT, &failure));
+}
+
+/* Each line is the value of one --set. */
+static void fuzz_set(arena *a)
+{
+    const char *edits[8];
+    cfg_source source = {.path = sample_path(a, "layers.cfg"), .edits = edits};
+    for (char *rest = read_file(a, INPUT).bytes; rest && source.edit_count < COUNT_OF(edits);)
+        edits[source.edit_count++] = strsep(&rest, "\n");
+    net_close(net_open_edited(source, &failure));
+}
+
+static const char *write_once(const char *path, const char *text)
+{
+    if (!file_exists(path)) require(file_write(path, text, strlen(text), &failure));
+    return path;
+}
+
+static void fuzz_classes(arena *a)
+{
+    (void)a;
+    net_close(net_open(write_once("tree.cfg", REGION "tree=" INPUT), &failure));
+    net_close(net_open(write_once("map.cfg", REGION "map=" INPUT), &failure));
 }
 
 static void fuzz_data(arena *a)
@@ -123,9 +147,7 @@ static void fuzz_weights(arena *a)
 static void fuzz_safetensors(arena *a)
 {
     (void)a;
-    static const char cfg[] = "[net]\nwidth=1\nheight=1\nchannels=1\n[convolutional]\nname=a\n";
-    if (!file_exists("n.cfg")) require(file_write("n.cfg", cfg, strlen(cfg), &failure));
-    load_by_every_rule("n.cfg");
+    load_by_every_rule(write_once("n.cfg", "[net]\ninputs=1\n[convolutional]\nname=a\n"));
 }
 
 static void fuzz_checkpoint(arena *a)
@@ -166,7 +188,9 @@ static const struct fuzz_target {
     const char *sample, *seed; /* one or the other */
     size_t seed_size;
 } targets[] = {
-    {"cfg", fuzz_cfg, .sample = "../../cfg/net.cfg"},
+    {"cfg", fuzz_cfg, .sample = "layers.cfg"},
+    {"set", fuzz_set, BYTES("width=8\nconv.activation:logistic=mish\n1-4.clip=1\nyolo.classes=2")},
+    {"classes", fuzz_classes, BYTES("a -1\nb -1\r\nc 0\nd 0\n")},
     {"data", fuzz_data, BYTES("train = \"a b.txt\" # c\nvalid=../v\nclasses=2\nbad_labels=skip\n")},
     {"lists", fuzz_lists, BYTES("images/a.jpg\r\n\"..\\b.png\" c.png d.flo\n")},
     {"labels", fuzz_labels, BYTES("0 .5 .5 .2 .2\n1,0,5;0,5;1;1\n1 0 0 1 0 1 1 0 1 # c\n")},
@@ -188,6 +212,13 @@ static const struct fuzz_target {
 };
 
 static const struct fuzz_target *target;
+
+/* A large network is no fault, so memory runs out early, which tests those paths too. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the name is ASan's */
+__attribute__((visibility("default"))) const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=16";
+}
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
 {

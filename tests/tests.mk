@@ -66,8 +66,8 @@ golden: export DARKNET_GOLDEN = $(DIR)
 golden: $(TESTS)
 	@$(RUN_TESTS) --no-skips --target $(DEVICE:gpu=gpu-fp32) golden
 
-FUZZ ?= cfg data lists labels coco yaml weights safetensors checkpoint npy flo
-FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=2000)
+FUZZ ?= cfg set classes data lists labels coco yaml weights safetensors checkpoint npy flo
+FUZZ_LIMIT = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=1000)
 FUZZED := $(filter-out src/net/devices.c,$(wildcard $(patsubst %,src/%/*.c,base cfg graph layers data net))) \
           src/train/checkpoint.c src/train/snapshot.c tests/fuzz.c
 

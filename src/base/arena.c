@@ -5,6 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* So that AddressSanitizer sees an overrun within a block. These do nothing in other builds. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void)0
+#endif
+
 enum { ALIGNMENT = 64, BLOCK_BYTES = 64 << 10, FIRST_CAPACITY = 8 };
 
 struct arena_block {
@@ -21,6 +29,7 @@ static bool add_block(arena *a, size_t bytes)
     block->older = a->newest;
     block->next = start + -(uintptr_t)start % ALIGNMENT;
     block->end = (char *)block + total;
+    ASAN_POISON_MEMORY_REGION(start, total - sizeof *block);
     a->newest = block;
     return true;
 }
@@ -32,6 +41,7 @@ void *arena_alloc(arena *a, size_t count, size_t size, error *err)
         bytes = ROUND_UP(bytes, ALIGNMENT);
         bool fits = a->newest && bytes <= (size_t)(a->newest->end - a->newest->next);
         if (fits || add_block(a, bytes)) {
+            ASAN_UNPOISON_MEMORY_REGION(a->newest->next, count * size);
             a->newest->next += bytes;
             return a->newest->next - bytes;
         }

@@ -147,8 +147,8 @@ static bool change_type(const edit *e, int index)
     cfg_section *section = &e->net->cfg.sections[index];
     const layer_type *type = layer_type_named(e->value);
     const cfg_key *old_keys = e->net->layers[index - 1].type->keys;
-    for (const cfg_entry *entry = section->entries; entry < section->entries + section->count;
-         entry++)
+    for (const cfg_entry *entry = section->entries;
+         entry && entry < section->entries + section->count; entry++)
         if (cfg_find_key(old_keys, entry->key) && !cfg_find_key(type->keys, entry->key))
             return cfg_fail(e->err, section, entry->key,
                             "has %s=%s, which [%s] does not take\n"
