@@ -51,12 +51,11 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
     cache_request keep = {s->channels, .min_width = side, .min_height = side};
     if (task->planar_input && !arrays_check(&task->training, s, task->net->ranks, err))
         return false;
-    if (!task->planar_input &&
-        !(task->source.images = train_cache_images(task->net, &task->training, keep, err)))
+    if (!task->planar_input && !(task->source.images = train_cache_images(task, keep, err)))
         return false;
     if (task->validation.count) {
-        t->scorer =
-            class_scorer_open(task->net, &task->validation, scoring_type, VALIDATION_SHARE, err);
+        t->scorer = class_scorer_open(task->net, &task->validation, scoring_type,
+                                      train_validation_share(task), err);
         if (!t->scorer) return false;
     }
     return true;

@@ -47,12 +47,12 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
     cache_request keep = {.channels = task->net->settings.channels,
                           .min_width = ROOM_TO_ZOOM * largest.width,
                           .min_height = ROOM_TO_ZOOM * largest.height};
-    task->source.images = train_cache_images(task->net, &task->training, keep, err);
+    task->source.images = train_cache_images(task, keep, err);
     if (!task->source.images) return false;
     if (task->validation.count) {
         scorer_request scoring = {.type = scoring_type,
-                                  .device_share = VALIDATION_SHARE,
-                                  .host_share = VALIDATION_SHARE,
+                                  .device_share = train_validation_share(task),
+                                  .host_share = train_validation_share(task),
                                   .darknet_order = t->rule.counts_in_order};
         t->scorer = scorer_open(task->net, &task->validation, &scoring, err);
         if (!t->scorer) return false;

@@ -36,10 +36,10 @@ static bool load(train_task *task, input_size largest, dtype scoring_type, error
 {
     (void)largest;
     flow_task *t = (flow_task *)task;
-    task->source.images = train_cache_images(task->net, &task->training,
-                                             (cache_request){.read = pair_read_stack}, err);
+    task->source.images = train_cache_images(task, (cache_request){.read = pair_read_stack}, err);
     if (!task->source.images) return false;
-    t->scorer = flow_scorer_open(task->net, &task->validation, scoring_type, VALIDATION_SHARE, err);
+    t->scorer = flow_scorer_open(task->net, &task->validation, scoring_type,
+                                 train_validation_share(task), err);
     return t->scorer != NULL;
 }
 

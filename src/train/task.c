@@ -56,13 +56,15 @@ void train_warn_of_keys(const net *n, const char *network, const unsupported_key
     }
 }
 
-image_cache *train_cache_images(const net *n, dataset *set, cache_request request, error *err)
+image_cache *train_cache_images(train_task *task, cache_request request, error *err)
 {
-    request.device_share = 0.6f;
-    request.host_share = 0.5f;
+    const net *n = task->net;
+    dataset *set = &task->training;
+    request.device_share = task->keeps_no_images ? 0 : 0.6f;
+    request.host_share = task->keeps_no_images ? 0 : 0.5f;
     request.ranks = n->ranks;
     image_cache *images = image_cache_open(n->device, set, &request, err);
-    if (!images) return NULL;
+    if (!images || task->keeps_no_images) return images;
     cache_census kept = image_cache_census(images);
     if (kept.on_device < set->count)
         error_warn(err,

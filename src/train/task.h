@@ -40,9 +40,10 @@ struct train_task {
     dataset training;   /* load() drops the samples that it cannot read */
     dataset validation; /* likewise; empty if the run is not scored */
     batch_source source;
-    float random;      /* for schedule_input_size() */
-    int max_boxes;     /* for plan_request */
-    bool planar_input; /* likewise */
+    float random;         /* for schedule_input_size() */
+    int max_boxes;        /* for plan_request */
+    bool planar_input;    /* likewise */
+    bool keeps_no_images; /* set before load(), to see only that they can be read */
 
     /* Brings the data into the memory that the training plans have left. */
     bool (*load)(train_task *task, input_size largest, dtype scoring_type, error *err);
@@ -79,5 +80,9 @@ void train_warn_of_keys(const net *n, const char *network, const unsupported_key
 
 /* Caches a training set, with a warning if the device cannot hold it. This sets the shares.
  * Validation images are needed far less often, so they take a share of what it leaves. */
-image_cache *train_cache_images(const net *n, dataset *set, cache_request request, error *err);
-#define VALIDATION_SHARE 0.3f
+image_cache *train_cache_images(train_task *task, cache_request request, error *err);
+
+static inline float train_validation_share(const train_task *task)
+{
+    return task->keeps_no_images ? 0 : 0.3f;
+}
