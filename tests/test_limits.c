@@ -1,4 +1,4 @@
-/* The largest tensors that are accepted work, and what is past a limit is refused at once. */
+/* The largest tensors that are accepted work. test_check.c has the input that is past a limit. */
 #include "support/input_rows.h"
 #include "support/network.h"
 #include "support/storage.h"
@@ -75,22 +75,6 @@ DEVICE_TEST(tensors_past_2_to_the_31_give_what_small_ones_do, TRAINING_TYPES)
                 tolerance * floats_largest(small.last_outputs));
     assert_near(floats_distance(large.weights_after, small.weights_after), 0,
                 tolerance * floats_distance(small.weights_before, small.weights_after));
-}
-
-TEST(a_cfg_past_a_limit_is_refused_with_its_line)
-{
-    static const char *const layers[][2] = {
-        {"[conv]\nfilters=32768\n", "past the limits"},
-        {"[upsample]\nstride=128\n", "past the limits"},
-        {"[avgpool]\n[conv]\nfilters=32768\n[conv]\nfilters=16384\nsize=3\npad=1\n", "weights"},
-    };
-    for (int i = 0; i < COUNT_OF(layers); i++) {
-        const char *text =
-            test_format("[net]\nwidth=256\nheight=256\nchannels=3\n%s", layers[i][0]);
-        assert_null(net_open(test_write("n.cfg", text), test_error()));
-        assert_contains(test_error()->message, layers[i][1]);
-        assert_contains(test_error()->message, i < 2 ? "n.cfg:5: " : "n.cfg:8: ");
-    }
 }
 
 /* One map of this batch takes 137 GB in bf16, and twice that at its largest random size. */
