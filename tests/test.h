@@ -87,11 +87,11 @@ typedef struct {
 } program_result;
 
 typedef struct {
-    const char *folder;              /* to work in; NULL for the repository's root */
-    const char *input;               /* may be NULL */
-    const char *const *environment;  /* NAME=value, up to a NULL; may be NULL */
-    const char *output;              /* a file to take the place of standard output; may be NULL */
-    size_t file_bytes, memory_bytes; /* as `ulimit` sets them; 0 for no limit */
+    const char *folder;             /* to work in; NULL for the repository's root */
+    const char *input;              /* may be NULL */
+    const char *const *environment; /* NAME=value, up to a NULL; may be NULL */
+    const char *output;             /* a file to take the place of standard output; may be NULL */
+    size_t file_bytes, memory_bytes, cpu_seconds; /* as `ulimit` sets them; 0 for no limit */
 } program_setting;
 
 /* Runs a program that is on the PATH, or gives a status of 127. The words end with a NULL. */

@@ -100,7 +100,7 @@ static const char *repeat(const char *format, int times)
 
 static void assert_refused(const char *command, const char *cause)
 {
-    program_result r = input_run(command);
+    program_result r = input_run_capped(command);
     assert_int_equal(r.status, 1);
     assert_contains(r.err, cause);
 }
@@ -117,7 +117,8 @@ TEST(a_cfg_past_a_limit_is_refused)
         {test_format("[repeat]\ntimes=1000\n%s[end]\n", repeat("[activation] #%d\n", 30)),
          "more than 20000 layers"},
         {repeat("[upsample] #%d\nstride=8\n", 9), "past the limits"},
-        {"[conv]\nfilters=32768\n[conv]\nfilters=16384\nsize=3\n", "n.cfg:7: [conv] brings the network past"},
+        {"[conv]\nfilters=32768\n[conv]\nfilters=16384\nsize=3\n",
+         "n.cfg:7: [conv] brings the network past"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_write("n.cfg", test_format("[net]\nwidth=8\nheight=8\nchannels=3\n%s", cases[i].rest));

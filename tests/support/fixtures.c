@@ -183,6 +183,7 @@ static _Noreturn void become_program(char **argv, program_setting setting, const
     if (setting.output) dup2(open(setting.output, O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
     set_limit(RLIMIT_FSIZE, setting.file_bytes);
     set_limit(RLIMIT_AS, setting.memory_bytes);
+    set_limit(RLIMIT_CPU, setting.cpu_seconds);
     alarm((unsigned)test_get_options()->timeout);
     if (!setting.folder || chdir(setting.folder) == 0) execvp(argv[0], argv);
     _exit(127);

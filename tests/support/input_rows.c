@@ -87,6 +87,9 @@ void input_edit(file_edit edit)
     for (size_t i = 0; i < found->gl_pathc; i++) edit_file(found->gl_pathv[i], edit);
 }
 
+/* Threads' stacks count towards a limit on memory. */
+static const char *const one_thread[] = {"DARKNET_THREADS=1", NULL};
+
 static program_result run_in(program_setting setting, const char *command)
 {
     const char **words = test_alloc(strlen(command) + 3, sizeof *words), **next = words;
@@ -99,6 +102,14 @@ static program_result run_in(program_setting setting, const char *command)
 program_result input_run(const char *command)
 {
     return run_in((program_setting){.folder = test_folder()}, command);
+}
+
+program_result input_run_capped(const char *command)
+{
+    return run_in((program_setting){test_folder(), .environment = one_thread,
+                                    .memory_bytes = CAN_LIMIT_MEMORY ? 256 << 20 : 0,
+                                    .cpu_seconds = 5},
+                  command);
 }
 
 typedef struct {
@@ -150,8 +161,6 @@ void input_row_check(const input_row *row)
     if (row->before) assert_int_equal(input_run(row->before).status, 0);
     for (int i = 0; i < COUNT_OF(row->edits) && row->edits[i].files; i++) input_edit(row->edits[i]);
     if (row->prepare) row->prepare();
-    /* Threads' stacks count towards the limit on memory. */
-    static const char *const one_thread[] = {"DARKNET_THREADS=1", NULL};
     program_setting setting = {.folder = test_path(row->folder ? row->folder : ""),
                                .input = row->input,
                                .environment = one_thread,

@@ -39,6 +39,7 @@ void input_edit(file_edit edit);
 
 /* Runs the program in the test's folder, on the CPU. Spaces separate the words. */
 program_result input_run(const char *command);
+program_result input_run_capped(const char *command); /* with 256 MiB, and 5 s of the CPU */
 
 typedef enum {
     SAME, /* exit 0, and no warning */
