@@ -38,11 +38,11 @@ __global__ void decode_cells(tensor slots, tensor states, int first_slot, tensor
     bool finite = cell_load<T>(inputs, in, pixel);
 
     int entries = yolo_entries(&head.is), first = first_slot + cell * head.is.anchors;
-    int own = team_member(); /* the anchor whose state this lane writes */
+    int own = warp_lane(); /* the anchor whose state this lane writes */
     bool promising =
         finite && own < head.is.anchors && slot_may_pass(&head.is, inputs + own * entries, request);
     uint8_t state = finite ? SLOT_EMPTY : SLOT_NOT_FINITE;
-    team_sync();
+    warp_sync();
     for (unsigned bits = __ballot_sync(WHOLE_WARP, promising); bits; bits &= bits - 1) {
         int a = __ffs(bits) - 1;
         bool found = decode_slot(slot_box(slots, image, first + a), &head, cell, a,

@@ -54,21 +54,21 @@ template <class T>
 __device__ __forceinline__ bool cell_load(float *row, const tensor &in, size_t pixel)
 {
     float poison = 0.0f;
-    TEAM_FOR (i, DIVIDE_UP(in.c, PACK)) {
+    WARP_FOR (i, DIVIDE_UP(in.c, PACK)) {
         pack<float> values = pack_load(tensor_at<T>(in, pixel, i * PACK));
         pack_store(row + i * PACK, values);
 #pragma unroll
         for (float value : values.lane) poison += 0.0f * value;
     }
-    team_sync();
-    return !team_any(isnan(poison));
+    warp_sync();
+    return !warp_any(isnan(poison));
 }
 
 template <class T>
 __device__ __forceinline__ void cell_store(const tensor &out, size_t pixel, const float *row,
                                            float factor)
 {
-    TEAM_FOR (i, DIVIDE_UP(out.c, PACK)) {
+    WARP_FOR (i, DIVIDE_UP(out.c, PACK)) {
         pack<float> values = pack_load(row + i * PACK);
 #pragma unroll
         for (float &value : values.lane) value *= factor;

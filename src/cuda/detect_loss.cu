@@ -76,8 +76,8 @@ __device__ void clear_gradients(const loss_job &job, const cell_run &run)
 __device__ box warp_reach(box b)
 {
     constexpr float FAR = 8.0f, MARGIN = 1e-4f;
-    float left = fmaxf(-team_max(b.w / 2 - b.x), -FAR), right = fminf(team_max(b.x + b.w / 2), FAR);
-    float top = fmaxf(-team_max(b.h / 2 - b.y), -FAR), bottom = fminf(team_max(b.y + b.h / 2), FAR);
+    float left = fmaxf(-warp_max(b.w / 2 - b.x), -FAR), right = fminf(warp_max(b.x + b.w / 2), FAR);
+    float top = fmaxf(-warp_max(b.h / 2 - b.y), -FAR), bottom = fminf(warp_max(b.y + b.h / 2), FAR);
     return {(left + right) / 2, (top + bottom) / 2, right - left + MARGIN, bottom - top + MARGIN};
 }
 
@@ -86,7 +86,7 @@ __device__ yolo_match best_match(const float4 *truths, int count, box guess)
     box reach = warp_reach(guess);
     yolo_match match = {};
     for (int first = 0; first < count; first += WARP) {
-        int mine = first + team_member();
+        int mine = first + warp_lane();
         bool near = mine < count && box_intersection(reach, as_box(truths[mine])) > 0.0f;
         for (unsigned bits = __ballot_sync(WHOLE_WARP, near); bits; bits &= bits - 1) {
             int t = first + __ffs(bits) - 1;
@@ -114,7 +114,7 @@ __device__ void train_quiet_cells(const loss_job &job, const cell_run &run, yolo
         int place = job.places[run.first_truth + t].cell - run.first;
         if (place >= 0 && place < run.count) run.busy[place] = true;
     }
-    if ((int)threadIdx.x - team_member() < slots) {
+    if ((int)threadIdx.x - warp_lane() < slots) {
         box guess =
             yolo_decode_box(&job.head, run.first + cell, anchor, yolo_box_outputs(&s, inputs));
         yolo_match match = best_match(job.bounds + run.first_truth, run.truth_count, guess);
@@ -134,7 +134,7 @@ __device__ void train_busy_cell(const loss_job &job, const cell_run &run, int in
     const yolo_head *head = &job.head;
     int lanes = job.packs.value * PACK;
     float *outputs = warp_rows(job.spilled, 2 * lanes), *deltas = outputs + lanes;
-    TEAM_FOR (i, (int)job.packs.value) pack_store(deltas + i * PACK, pack<float>{});
+    WARP_FOR (i, (int)job.packs.value) pack_store(deltas + i * PACK, pack<float>{});
     cell_load<T>(outputs, job.in, run.first_pixel + index);
     yolo_activate_cell(head, outputs);
 
@@ -144,7 +144,7 @@ __device__ void train_busy_cell(const loss_job &job, const cell_run &run, int in
     bool warming_up = head_is_warming_up(&head->is, job.state, job.first_image + blockIdx.y);
     head_start_cell(head, &cell, warming_up, &tally);
     for (int first = 0; first < run.truth_count; first += WARP) {
-        int mine = first + team_member();
+        int mine = first + warp_lane();
         bool here = mine < run.truth_count && places[mine].cell == cell.index;
         for (unsigned bits = __ballot_sync(WHOLE_WARP, here); bits; bits &= bits - 1) {
             int t = first + __ffs(bits) - 1;
@@ -153,7 +153,7 @@ __device__ void train_busy_cell(const loss_job &job, const cell_run &run, int in
     }
     head_finish_cell(head, &cell, &tally);
     cell_store<T>(job.out, run.first_pixel + index, deltas, head_gradient_factor(&head->is));
-    team_sync();
+    warp_sync();
 }
 
 /* The warps take the busy cells in turn. Says whether this one had any. */
@@ -162,9 +162,9 @@ __device__ bool train_busy_cells(const loss_job &job, const cell_run &run, yolo_
 {
     int warp = threadIdx.x / WARP, warps = blockDim.x / WARP, earlier = 0;
     for (int first = 0; first < run.count; first += WARP) {
-        unsigned busy = __ballot_sync(WHOLE_WARP, run.busy[first + team_member()]);
+        unsigned busy = __ballot_sync(WHOLE_WARP, run.busy[first + warp_lane()]);
         if (!busy) continue;
-        int turn = earlier + __popc(busy & ((1U << team_member()) - 1));
+        int turn = earlier + __popc(busy & ((1U << warp_lane()) - 1));
         unsigned own = busy & __ballot_sync(WHOLE_WARP, turn % warps == warp);
         for (; own; own &= own - 1) train_busy_cell<T>(job, run, first + __ffs(own) - 1, tally);
         earlier += __popc(busy);
@@ -174,14 +174,14 @@ __device__ bool train_busy_cells(const loss_job &job, const cell_run &run, yolo_
 
 __device__ yolo_tally warp_total(const yolo_tally &t)
 {
-    return {team_sum(t.box_squares), team_sum(t.class_squares), team_sum(t.shortfall),
-            team_sum(t.iou),         team_sum(t.count),         team_sum(t.rewritten)};
+    return {warp_sum(t.box_squares), warp_sum(t.class_squares), warp_sum(t.shortfall),
+            warp_sum(t.iou),         warp_sum(t.count),         warp_sum(t.rewritten)};
 }
 
 __device__ yolo_tally warp_total(const yolo_tally *parts, int count)
 {
     yolo_tally mine = {};
-    TEAM_FOR (i, count) {
+    WARP_FOR (i, count) {
         mine.box_squares += parts[i].box_squares;
         mine.class_squares += parts[i].class_squares;
         mine.shortfall += parts[i].shortfall;
@@ -216,9 +216,9 @@ __global__ void __launch_bounds__(THREADS, 4) train_cells(loss_job job)
     if (train_busy_cells<T>(job, run, tally))
         tally = warp_total(tally);
     else
-        tally.class_squares = team_sum(tally.class_squares);
+        tally.class_squares = warp_sum(tally.class_squares);
 
-    if (team_member() == 0) tallies[threadIdx.x / WARP] = tally;
+    if (warp_lane() == 0) tallies[threadIdx.x / WARP] = tally;
     __syncthreads();
     if (threadIdx.x >= WARP) return;
     tally = warp_total(tallies, blockDim.x / WARP);
@@ -231,7 +231,7 @@ __global__ void report_images(loss_report *reports, const yolo_tally *partials, 
 {
     await_previous_kernel();
     yolo_tally total = warp_total(partials + blockIdx.x * blocks, blocks);
-    if (team_member() == 0) reports[blockIdx.x] = head_report(&s, total);
+    if (warp_lane() == 0) reports[blockIdx.x] = head_report(&s, total);
 }
 
 template <class T>

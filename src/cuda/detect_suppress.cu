@@ -170,21 +170,20 @@ __device__ int thin_ranks(slot_rank *kept, int total, const slot_rank *ranks, in
 
     tile[thread] = as_vector(mine.bounds);
     __syncwarp();
-    unsigned rivals =
-        mine.alive ? mine.rivals_among(tile + thread - team_member(), team_member()) : 0;
+    unsigned rivals = mine.alive ? mine.rivals_among(tile + thread - warp_lane(), warp_lane()) : 0;
     __syncthreads();
 
     int added = 0;
     for (int turn = 0; turn * WARP < count; turn++) {
         if (thread / WARP == turn) {
-            unsigned lanes = settle_warp(mine.alive, rivals), own = 1U << team_member();
+            unsigned lanes = settle_warp(mine.alive, rivals), own = 1U << warp_lane();
             int at = added + __popc(lanes & (own - 1));
             if (lanes & own) {
                 tile[at] = as_vector(mine.bounds);
                 kept[total + at] = rank;
                 if (grid) grid_add(grid, total + at, mine.bounds);
             }
-            if (team_member() == 0) warp_ends[turn] = added + __popc(lanes);
+            if (warp_lane() == 0) warp_ends[turn] = added + __popc(lanes);
         }
         __syncthreads();
         if (thread / WARP > turn) mine.face(tile + added, warp_ends[turn] - added);
@@ -223,7 +222,7 @@ __device__ uint64_t block_total(const int *counts, size_t length)
     for (int apart = WARP / 2; apart > 0; apart /= 2)
         mine += __shfl_xor_sync(WHOLE_WARP, mine, apart);
     __syncthreads();
-    if (team_member() == 0 && mine) atomicAdd(&total, mine);
+    if (warp_lane() == 0 && mine) atomicAdd(&total, mine);
     __syncthreads();
     return total;
 }

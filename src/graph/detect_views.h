@@ -71,14 +71,14 @@ MATH_FN box decode_measure(box b, decode_request request)
     return measured;
 }
 
-/* A team fills a slot's record from its inputs, which it overwrites. Says whether any score passes.
+/* A warp fills a slot's record from its inputs, which it overwrites. Says whether any score passes.
  */
 MATH_FN bool decode_slot(box *record, const yolo_head *head, int cell, int anchor, float *inputs,
                          decode_request request)
 {
     const yolo_settings *s = &head->is;
     yolo_activate_slot(head, inputs);
-    if (team_member() == 0) {
+    if (warp_lane() == 0) {
         box b = yolo_decode_box(head, cell, anchor, yolo_box_entries(s, inputs));
         *record = decode_measure(b, request);
     }

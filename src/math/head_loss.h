@@ -1,7 +1,7 @@
 /* What a back end calls to train any kind of head.
  *
  * A cell is quiet if no truth has its place there, and all its slots are quiet. Nearly all are, and
- * their only deltas come from head_quiet_delta. For any other cell a team calls head_start_cell,
+ * their only deltas come from head_quiet_delta. For any other cell a warp calls head_start_cell,
  * then head_assign_truth for each of its truths in order, then head_finish_cell. */
 #pragma once
 
@@ -63,16 +63,16 @@ MATH_FN void head_assign_truth(const yolo_head *head, const yolo_cell *cell,
         yolo_assign_truth(head, cell, truth, place.anchors, tally);
 }
 
-/* Afterwards any member may read any delta. */
+/* Afterwards any lane may read any delta. */
 MATH_FN void head_finish_cell(const yolo_head *head, const yolo_cell *cell, yolo_tally *tally)
 {
     const yolo_settings *s = &head->is;
     if (s->kind == HEAD_GAUSSIAN || (s->kind == HEAD_YOLO && s->train.iou_thresh < 1.0f))
         for (int a = 0; a < s->anchors; a++) yolo_average_slot(head, cell, a);
-    team_sync();
+    warp_sync();
     const float *d = cell->deltas;
     for (int a = 0; a < s->anchors; a++, d += yolo_entries(s)) {
-        TEAM_FOR (i, yolo_entries(s)) {
+        WARP_FOR (i, yolo_entries(s)) {
             bool of_box = i < yolo_objectness_entry(s);
             tally->box_squares += of_box ? d[i] * d[i] : 0.0f;
             tally->class_squares += of_box ? 0.0f : d[i] * d[i];

@@ -28,7 +28,7 @@ MATH_FN void region_train_tree(const tree_node *nodes, float *d, const float *p,
 {
     for (int node = class_id; node >= 0; node = nodes[node].parent)
         for (int c = nodes[node].first_sibling, end = c + nodes[node].siblings; c < end; c++)
-            if (team_owns(c)) d[c] = scale * ((float)(c == node) - p[c]);
+            if (lane_owns(c)) d[c] = scale * ((float)(c == node) - p[c]);
 }
 
 MATH_FN void region_train_classes(const yolo_head *head, float *d, const float *outputs,
@@ -41,7 +41,7 @@ MATH_FN void region_train_classes(const yolo_head *head, float *d, const float *
         return;
     }
     if (s->region.focal_loss) scale *= yolo_focal_factor(p[class_id]);
-    TEAM_FOR (c, s->classes) d[5 + c] = scale * ((float)(c == class_id) - p[c]);
+    WARP_FOR (c, s->classes) d[5 + c] = scale * ((float)(c == class_id) - p[c]);
 }
 
 MATH_FN void region_start_slot(const yolo_head *head, const yolo_cell *cell, int anchor,
@@ -56,7 +56,7 @@ MATH_FN void region_start_slot(const yolo_head *head, const yolo_cell *cell, int
     if (on_truth && t->classfix > 0)
         region_train_classes(head, d, outputs, cell->truths[match.truth].class_id,
                              t->class_scale * (t->classfix == 2 ? objectness : 1.0f));
-    if (!team_owns(anchor)) return;
+    if (!lane_owns(anchor)) return;
     float target = t->classfix < 0 ? match.iou : on_truth ? objectness : 0.0f;
     d[4] = region_objectness_delta(objectness, target, t->noobject_scale);
     box centred_anchor = {0.5f, 0.5f, 0.0f, 0.0f};
@@ -92,7 +92,7 @@ MATH_FN void region_assign_truth(const yolo_head *head, const yolo_cell *cell,
     const float *outputs = cell->outputs + first;
     float *d = cell->deltas + first;
     region_train_classes(head, d, outputs, truth->class_id, t->class_scale);
-    if (!team_owns(anchor)) return;
+    if (!lane_owns(anchor)) return;
     float iou = box_iou(region_slot_box(head, cell, anchor), truth->bounds);
     region_train_box(d, outputs, yolo_targets(head, cell->index, anchor, truth->bounds),
                      t->coord_scale);

@@ -3,17 +3,17 @@
 #pragma once
 
 #include "math/scalar.h"
-#include "math/team.h"
+#include "math/warp.h"
 
 typedef struct {
     int parent; /* an earlier class, or -1 for none */
     int first_sibling, siblings;
 } tree_node;
 
-/* A team turns logits into shares, in place. Each family is one member's work. */
+/* A warp turns logits into shares, in place. Each family is one lane's work. */
 MATH_FN void tree_share_out(const tree_node *nodes, float *values, int classes)
 {
-    TEAM_FOR (first, classes) {
+    WARP_FOR (first, classes) {
         if (nodes[first].first_sibling != first) continue;
         int end = first + nodes[first].siblings;
         float most = -INFINITY, total = 0.0f;
@@ -35,6 +35,6 @@ MATH_FN float tree_probability(const tree_node *nodes, const float *shares, int 
 MATH_FN int tree_best_guess(const tree_node *nodes, const float *shares, int classes)
 {
     int last = -1;
-    TEAM_FOR (c, classes) last = tree_probability(nodes, shares, c, 0.5f) > 0.5f ? c : last;
-    return (int)team_max((float)last);
+    WARP_FOR (c, classes) last = tree_probability(nodes, shares, c, 0.5f) > 0.5f ? c : last;
+    return (int)warp_max((float)last);
 }

@@ -50,26 +50,26 @@ MATH_FN box yolo_box_outputs(const yolo_settings *s, box inputs)
     return inputs;
 }
 
-MATH_FN void team_softmax(float *values, int count)
+MATH_FN void warp_softmax(float *values, int count)
 {
     float most = -INFINITY, total = 0.0f;
-    TEAM_FOR (i, count) most = MAX(most, values[i]);
-    most = team_max(most);
-    TEAM_FOR (i, count) {
+    WARP_FOR (i, count) most = MAX(most, values[i]);
+    most = warp_max(most);
+    WARP_FOR (i, count) {
         values[i] = fast_exp(values[i] - most);
         total += values[i];
     }
-    total = team_sum(total);
-    TEAM_FOR (i, count) values[i] /= total;
+    total = warp_sum(total);
+    WARP_FOR (i, count) values[i] /= total;
 }
 
-/* A team turns a slot's inputs into its outputs, in place. */
+/* A warp turns a slot's inputs into its outputs, in place. */
 MATH_FN void yolo_activate_slot(const yolo_head *head, float *slot)
 {
     const yolo_settings *s = &head->is;
     int objectness = yolo_objectness_entry(s);
     float *classes = slot + objectness + 1;
-    if (team_member() == 0) {
+    if (warp_lane() == 0) {
         box outputs = yolo_box_outputs(s, yolo_box_entries(s, slot));
         slot[0] = outputs.x;
         slot[yolo_box_step(s)] = outputs.y;
@@ -77,13 +77,13 @@ MATH_FN void yolo_activate_slot(const yolo_head *head, float *slot)
         if (s->kind == HEAD_GAUSSIAN)
             for (int i = 1; i < objectness; i += 2) slot[i] = sigmoid(slot[i]);
     }
-    if (s->softmax) team_softmax(classes, s->classes);
+    if (s->softmax) warp_softmax(classes, s->classes);
     if (s->kind != HEAD_REGION) {
-        TEAM_FOR (c, s->classes) classes[c] = yolo_probability(s, classes[c]);
+        WARP_FOR (c, s->classes) classes[c] = yolo_probability(s, classes[c]);
     } else if (s->tree) {
         tree_share_out(head->tree, classes, s->classes);
     }
-    team_sync();
+    warp_sync();
 }
 
 MATH_FN void yolo_activate_cell(const yolo_head *head, float *cell)
@@ -126,7 +126,7 @@ MATH_FN float yolo_confidence(const yolo_settings *s, const float *outputs)
     return objectness * (1.0f - (outputs[1] + outputs[3] + outputs[5] + outputs[7]) / 4);
 }
 
-/* A team gives each class its score, or 0 unless that exceeds the threshold, and says whether any
+/* A warp gives each class its score, or 0 unless that exceeds the threshold, and says whether any
  * does. In a tree only the best guess scores, by its probability alone. On the host, `scores` may
  * be the classes of `outputs`. */
 MATH_FN bool yolo_score_classes(float *scores, const yolo_head *head, const float *outputs,
@@ -141,10 +141,10 @@ MATH_FN bool yolo_score_classes(float *scores, const yolo_head *head, const floa
         confidence = tree_probability(head->tree, classes, guess, 0.0f);
     }
     bool found = false;
-    TEAM_FOR (c, s->classes) {
+    WARP_FOR (c, s->classes) {
         float score = confidence * (s->tree ? (float)(c == guess) : classes[c]);
         scores[c] = score > threshold ? score : 0.0f;
         found |= score > threshold;
     }
-    return team_any(found);
+    return warp_any(found);
 }

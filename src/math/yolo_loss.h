@@ -2,8 +2,8 @@
  *
  * Darknet visits the truths in order, and a later one overwrites or tests what an earlier one left.
  * But a truth touches only its own cell. So cells are independent, and each replays its own truths.
- * A team works on a cell: member `anchor` owns that slot's box and objectness, and the classes are
- * shared out by TEAM_FOR. Each member touches only the deltas that it owns. */
+ * A warp works on a cell: lane `anchor` owns that slot's box and objectness, and the classes are
+ * shared out by WARP_FOR. Each lane touches only the deltas that it owns. */
 #pragma once
 
 #include "math/box_pull.h"
@@ -15,7 +15,7 @@ typedef struct {
     int truth;
 } yolo_match;
 
-/* A member's part of the sums in a loss_report. */
+/* A lane's part of the sums in a loss_report. */
 typedef struct {
     float box_squares, class_squares, shortfall, iou, count, rewritten;
 } yolo_tally;
@@ -28,9 +28,9 @@ typedef struct {
     const labelled_box *truths; /* of its image */
 } yolo_cell;
 
-MATH_FN bool team_owns(int item)
+MATH_FN bool lane_owns(int item)
 {
-    return item % team_size() == team_member();
+    return item % warp_lanes() == warp_lane();
 }
 
 MATH_FN void yolo_match_truth(yolo_match *match, box guess, box truth, int index)
@@ -163,14 +163,14 @@ MATH_FN void yolo_train_classes(const yolo_head *head, float *d, const float *p,
     float off = t->label_smooth_eps / 2, on = 1.0f - off;
     float weight = yolo_class_weight(head, class_id);
     int witness = head->is.kind == HEAD_GAUSSIAN ? 0 : class_id;
-    if (team_any(team_owns(witness) && d[witness] != 0.0f)) { /* the slot is taken already */
-        if (team_owns(class_id)) d[class_id] = weight * (on - p[class_id]);
+    if (warp_any(lane_owns(witness) && d[witness] != 0.0f)) { /* the slot is taken already */
+        if (lane_owns(class_id)) d[class_id] = weight * (on - p[class_id]);
     } else if (t->focal_loss) {
         float factor = yolo_focal_factor(p[class_id]);
-        TEAM_FOR (c, head->is.classes) d[c] = factor * ((float)(c == class_id) - p[c]);
+        WARP_FOR (c, head->is.classes) d[c] = factor * ((float)(c == class_id) - p[c]);
     } else {
         float gain = head->class_weights ? weight * t->cls_normalizer : 1.0f;
-        TEAM_FOR (c, head->is.classes) d[c] = c == class_id ? gain * (on - p[c]) : off - p[c];
+        WARP_FOR (c, head->is.classes) d[c] = c == class_id ? gain * (on - p[c]) : off - p[c];
     }
 }
 
@@ -188,9 +188,9 @@ MATH_FN void yolo_start_slot(const yolo_head *head, const yolo_cell *cell, int a
 
     bool has_class = false;
     if (iou > t->ignore_thresh) {
-        TEAM_FOR (c, s->classes) has_class |= p[c] > 0.25f;
+        WARP_FOR (c, s->classes) has_class |= p[c] > 0.25f;
     }
-    if (team_any(has_class)) {
+    if (warp_any(has_class)) {
         bool gaussian = s->kind == HEAD_GAUSSIAN;
         target = !t->objectness_smooth ? objectness : gaussian ? iou * iou : iou;
         if (t->objectness_smooth && gaussian) yolo_train_classes(head, d, p, truth->class_id);
@@ -199,11 +199,11 @@ MATH_FN void yolo_start_slot(const yolo_head *head, const yolo_cell *cell, int a
         int c = truth->class_id;
         target = t->objectness_smooth ? iou * iou : 1.0f;
         yolo_train_classes(head, d, p, c);
-        if (t->objectness_smooth && team_owns(c))
+        if (t->objectness_smooth && lane_owns(c))
             d[c] = yolo_class_weight(head, c) * (target - p[c]);
-        if (team_owns(anchor)) yolo_train_box(head, cell, anchor, truth, tally);
+        if (lane_owns(anchor)) yolo_train_box(head, cell, anchor, truth, tally);
     }
-    if (team_owns(anchor)) cell->deltas[at] = t->obj_normalizer * (target - objectness);
+    if (lane_owns(anchor)) cell->deltas[at] = t->obj_normalizer * (target - objectness);
 }
 
 /* The index, among the network's anchors, of the first that fits best. */
@@ -240,7 +240,7 @@ MATH_FN void yolo_assign_truth(const yolo_head *head, const yolo_cell *cell,
 {
     const yolo_settings *s = &head->is;
     const yolo_training *t = &s->train;
-    TEAM_FOR (a, s->anchors) {
+    WARP_FOR (a, s->anchors) {
         if (!(anchors >> a & 1)) continue;
         box guess = yolo_train_box(head, cell, a, truth, tally);
         float iou = box_iou(guess, truth->bounds);
@@ -269,8 +269,8 @@ MATH_FN void yolo_average_slot(const yolo_head *head, const yolo_cell *cell, int
     int objectness = yolo_objectness_entry(s);
     float *d = cell->deltas + (ptrdiff_t)anchor * yolo_entries(s);
     int raised = 0;
-    TEAM_FOR (c, s->classes) raised += d[objectness + 1 + c] > 0.0f;
-    raised = team_count(raised);
-    if (raised > 1 && team_owns(anchor) && d[objectness] != 0.0f)
+    WARP_FOR (c, s->classes) raised += d[objectness + 1 + c] > 0.0f;
+    raised = warp_count(raised);
+    if (raised > 1 && lane_owns(anchor) && d[objectness] != 0.0f)
         for (int i = 0; i < objectness; i++) d[i] /= (float)raised;
 }

@@ -14,7 +14,7 @@ MATH_FN void run_squares_item(const op *o, work_item item)
     update_run run = ((const update_run *)o->table.data)[item.row];
     const float *gradients = (const float *)o->grad.data + run.first;
     float sum = 0.0f;
-    for (int i = item.member; i < run.count; i += item.team)
+    TEAM_FOR (item, i, run.count)
         sum += isfinite(gradients[i]) ? gradients[i] * gradients[i] : 0.0f;
     sum = team_reduce(item, TEAM_SUM, sum);
     if (item.member == 0) float_pack_store(&o->out, item.row, 0, float_pack_of(sum));

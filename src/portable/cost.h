@@ -8,7 +8,7 @@
 MATH_FN void cost_loss_item(const op *o, work_item item)
 {
     float loss = 0.0f;
-    for (int c = item.member; c < tensor_lanes(o->out); c += item.team) {
+    TEAM_FOR (item, c, tensor_lanes(o->out)) {
         float truth = element_load(&o->truth, item.row, c);
         bool skipped =
             c >= o->out.c || (o->cost.kind == COST_MASKED && truth == COST_UNKNOWN_TRUTH);

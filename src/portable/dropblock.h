@@ -50,8 +50,7 @@ MATH_FN void dropblock_item(const op *o, work_item item)
     block_plan plan = block_plan_of(o, (uint32_t)item.row);
     int area = (int)image_area(&o->in);
     float blocks = 0.0f;
-    for (int c = item.member; c < o->in.c; c += item.team)
-        blocks += (float)(block_of(o, plan, c).top >= 0);
+    TEAM_FOR (item, c, o->in.c) blocks += (float)(block_of(o, plan, c).top >= 0);
     float lost = team_reduce(item, TEAM_SUM, blocks) * (float)(plan.side * plan.side) /
                  ((float)area * (float)o->in.c);
     float scale = lost < 1.0f ? 1.0f / (1.0f - lost) : 0.0f;
@@ -59,7 +58,7 @@ MATH_FN void dropblock_item(const op *o, work_item item)
     for (int pack = item.across; pack * PACK < o->in.c; pack += DROPBLOCK_PARTS) {
         dropped_block of_lane[PACK];
         for (int i = 0; i < PACK; i++) of_lane[i] = block_of(o, plan, pack * PACK + i);
-        for (int cell = item.member; cell < area; cell += item.team) {
+        TEAM_FOR (item, cell, area) {
             work_item part = work_alone(item.row * area + cell, pack);
             float_pack values = float_pack_load(&o->in, part.row, pack * PACK);
             for (int i = 0; i < PACK; i++) {

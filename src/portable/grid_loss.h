@@ -122,7 +122,7 @@ MATH_FN void grid_loss_item(const op *o, work_item item)
     int cells = s->side * s->side;
     float loss = 0.0f;
     team_clear_pixel(o, item);
-    for (int index = item.member; index < cells; index += item.team) {
+    TEAM_FOR (item, index, cells) {
         grid_cell cell = {o,
                           item.row,
                           index,

@@ -1,10 +1,10 @@
 /* A portable op is a function of one work item. Items are independent, and each is done by a team:
- * one thread on the CPU, and on the GPU one thread or a whole block. */
+ * one thread on the CPU, and on the GPU one thread or a whole block of warps. */
 #pragma once
 
 #include "base/random.h"
 #include "graph/op.h"
-#include "math/team.h"
+#include "math/warp.h"
 #include "portable/element.h"
 
 /* `across` runs fastest. Unless an op says otherwise, it counts the packs of out's pixel `row`. */
@@ -13,6 +13,10 @@ typedef struct {
     int across;
     int member, team; /* this thread's place in the team, and the team's size */
 } work_item;
+
+/* The members share out `count` steps. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here */
+#define TEAM_FOR(item, i, count) for (int i = (item).member; (i) < (count); (i) += (item).team)
 
 typedef struct {
     size_t rows;
@@ -55,7 +59,7 @@ MATH_FN float team_reduce(work_item item, team_reduction how, float value)
 {
 #ifdef __CUDA_ARCH__
     if (item.team == 1) return value;
-    auto across_warp = [how](float x) { return how == TEAM_SUM ? team_sum(x) : team_max(x); };
+    auto across_warp = [how](float x) { return how == TEAM_SUM ? warp_sum(x) : warp_max(x); };
     value = across_warp(value);
     if (item.team == 32) return value;
 
@@ -85,8 +89,7 @@ MATH_FN void team_barrier(work_item item)
 /* Sets all lanes of out's pixel to 0, before any member goes on. */
 MATH_FN void team_clear_pixel(const op *o, work_item item)
 {
-    for (int c = item.member; c < tensor_lanes(o->out); c += item.team)
-        element_store(&o->out, item.row, c, 0.0f);
+    TEAM_FOR (item, c, tensor_lanes(o->out)) element_store(&o->out, item.row, c, 0.0f);
     team_barrier(item);
 }
 

@@ -25,7 +25,7 @@ MATH_FN void roll_past(float *rows, size_t pitch, int groups)
 MATH_FN void share_rolling_item(const op *o, work_item item)
 {
     shared_norm norm = ((const shared_norm *)o->table.data)[item.row];
-    for (int c = item.member; c < norm.channels; c += item.team) {
+    TEAM_FOR (item, c, norm.channels) {
         float *rows = (float *)o->out.data + norm.first + c;
         float *mean = rows + NORM_MEAN * norm.pitch, *variance = rows + NORM_VARIANCE * norm.pitch;
         norm_moments *part = (norm_moments *)o->other.data + norm.first_part + c;

@@ -46,15 +46,14 @@ MATH_FN void run_weigh(weighted_run *run, const tensor *in, work_item item)
     run->shift = 0.0f;
     if (run->rule.shifted) {
         float max = -INFINITY;
-        for (int i = item.member; i < run->count; i += item.team) {
+        TEAM_FOR (item, i, run->count) {
             float x = run_load(run, in, i);
             max = x > max ? x : max;
         }
         run->shift = team_reduce(item, TEAM_MAX, max);
     }
     float sum = 0.0f;
-    for (int i = item.member; i < run->count; i += item.team)
-        sum += run_weight(run, run_load(run, in, i));
+    TEAM_FOR (item, i, run->count) sum += run_weight(run, run_load(run, in, i));
     run->total = run->rule.damping + team_reduce(item, TEAM_SUM, sum);
 }
 
@@ -117,7 +116,7 @@ MATH_FN work_shape work_by_runs(const op *o)
 MATH_FN void softmax_item(const op *o, work_item item)
 {
     weighted_run run = softmax_run(o, item, item.across);
-    for (int i = item.member; i < run.count; i += item.team)
+    TEAM_FOR (item, i, run.count)
         element_store(&o->out, item.row, run.channel + i,
                       run_share(&run, run_load(&run, &o->in, i)));
     softmax_finish_run(o, item, item.across);
@@ -128,10 +127,10 @@ MATH_FN void softmax_grad_item(const op *o, work_item item)
     weighted_run run = softmax_run(o, item, item.across);
     int pivot = run_pivot(&run, &o->in, item);
     float mean = 0.0f;
-    for (int i = item.member; i < run.count; i += item.team)
+    TEAM_FOR (item, i, run.count)
         mean += run_load(&run, &o->grad, i) * run_share(&run, run_load(&run, &o->in, i));
     mean = team_reduce(item, TEAM_SUM, mean);
-    for (int i = item.member; i < run.count; i += item.team) {
+    TEAM_FOR (item, i, run.count) {
         float x = run_load(&run, &o->in, i), own = run_load(&run, &o->grad, i);
         float gradient = run_gradient(&run, x, own, mean, i == pivot);
         if (tensor_exists(o->addend)) gradient += run_load(&run, &o->addend, i);
@@ -157,7 +156,7 @@ MATH_FN void softmax_loss_item(const op *o, work_item item)
     for (int group = 0; group < o->softmax.groups; group++) {
         weighted_run run = softmax_run(o, item, group);
 
-        for (int i = item.member; i < run.count; i += item.team) {
+        TEAM_FOR (item, i, run.count) {
             float truth = run_load(&run, &o->truth, i);
             loss += softmax_train_class(o, &run, i, truth);
         }

@@ -11,7 +11,7 @@ MATH_FN tree_node tree_node_of(const op *o, int class_id)
 MATH_FN void tree_item(const op *o, work_item item)
 {
     work_item alone = work_alone(item.row, 0);
-    for (int c = item.member; c < tensor_lanes(o->out); c += item.team) {
+    TEAM_FOR (item, c, tensor_lanes(o->out)) {
         if (c >= o->out.c) element_store(&o->out, item.row, c, 0.0f);
         if (c >= o->out.c || tree_node_of(o, c).first_sibling != c) continue;
         weighted_run run = softmax_channels(o, alone, c, tree_node_of(o, c).siblings);
@@ -33,11 +33,10 @@ MATH_FN void tree_item(const op *o, work_item item)
 MATH_FN int tree_likeliest_truth(const op *o, work_item item)
 {
     float most = 0.0f;
-    for (int c = item.member; c < o->in.c; c += item.team)
-        most = fmaxf(most, element_load(&o->truth, item.row, c));
+    TEAM_FOR (item, c, o->in.c) most = fmaxf(most, element_load(&o->truth, item.row, c));
     most = team_reduce(item, TEAM_MAX, most);
     int last = -1;
-    for (int c = item.member; c < o->in.c; c += item.team)
+    TEAM_FOR (item, c, o->in.c)
         if (most > 0.0f && element_load(&o->truth, item.row, c) == most) last = c;
     return (int)team_reduce(item, TEAM_MAX, (float)last);
 }
@@ -49,7 +48,7 @@ MATH_FN void tree_loss_item(const op *o, work_item item)
     for (int c = tree_likeliest_truth(o, item); c >= 0; c = tree_node_of(o, c).parent) {
         tree_node node = tree_node_of(o, c);
         weighted_run run = softmax_channels(o, item, node.first_sibling, node.siblings);
-        for (int i = item.member; i < run.count; i += item.team)
+        TEAM_FOR (item, i, run.count)
             loss += softmax_train_class(o, &run, i, (float)(run.channel + i == c));
     }
     team_report_loss(o, item, loss);

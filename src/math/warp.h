@@ -1,13 +1,13 @@
-/* Maths that a team works through together: a whole warp on the GPU, and one thread on the CPU. */
+/* Maths that a warp works through together. On the CPU a warp is one thread. */
 #pragma once
 
 #include "base/common.h"
 
-/* Member i % team_size() takes item i, so it meets its own items again in a later loop. */
+/* Lane i % warp_lanes() takes item i, so it meets its own items again in a later loop. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here */
-#define TEAM_FOR(i, count) for (int i = team_member(); (i) < (count); (i) += team_size())
+#define WARP_FOR(i, count) for (int i = warp_lane(); (i) < (count); (i) += warp_lanes())
 
-MATH_FN int team_size(void)
+MATH_FN int warp_lanes(void)
 {
 #ifdef __CUDA_ARCH__
     return 32;
@@ -16,7 +16,7 @@ MATH_FN int team_size(void)
 #endif
 }
 
-MATH_FN int team_member(void)
+MATH_FN int warp_lane(void)
 {
 #ifdef __CUDA_ARCH__
     return (int)threadIdx.x % 32;
@@ -25,15 +25,15 @@ MATH_FN int team_member(void)
 #endif
 }
 
-/* Makes what each member has written visible to the others. */
-MATH_FN void team_sync(void)
+/* Makes what each lane has written visible to the others. */
+MATH_FN void warp_sync(void)
 {
 #ifdef __CUDA_ARCH__
     __syncwarp();
 #endif
 }
 
-MATH_FN bool team_any(bool mine)
+MATH_FN bool warp_any(bool mine)
 {
 #ifdef __CUDA_ARCH__
     return __any_sync(~0U, mine);
@@ -42,7 +42,7 @@ MATH_FN bool team_any(bool mine)
 #endif
 }
 
-MATH_FN int team_count(int mine)
+MATH_FN int warp_count(int mine)
 {
 #if __CUDA_ARCH__ >= 800
     mine = __reduce_add_sync(~0U, mine);
@@ -52,7 +52,7 @@ MATH_FN int team_count(int mine)
     return mine;
 }
 
-MATH_FN float team_sum(float mine)
+MATH_FN float warp_sum(float mine)
 {
 #ifdef __CUDA_ARCH__
     for (int apart = 16; apart > 0; apart /= 2) mine += __shfl_xor_sync(~0U, mine, apart);
@@ -60,7 +60,7 @@ MATH_FN float team_sum(float mine)
     return mine;
 }
 
-MATH_FN float team_max(float mine)
+MATH_FN float warp_max(float mine)
 {
 #ifdef __CUDA_ARCH__
     for (int apart = 16; apart > 0; apart /= 2)
