@@ -162,18 +162,19 @@ static bool is_too_large(const char *name)
     test_fail("%s is not listed", name);
 }
 
-static void train_and_run(void)
+static void run_and_train(void)
 {
     if (is_too_large(test_name())) test_skip("only --thorough has the largest cases");
     const char *text = stock_text(test_name());
     if (unsupported_section(text)) test_skip("the cfg is refused by name");
     net *n = open_shrunk(text);
     assert_ok(net_load(n, test_device(), NULL, WEIGHTS_COMPLETE, 1, test_error()));
-    if (n->head_count) check_training(n);
     plan *p = open_fed_plan(n, false);
     network_run(p);
     double largest = floats_largest(network_tap(p, 0, n->settings.batch));
     assert_true(isfinite(largest) && largest > 0);
+    /* Last, as statistics from two values on a map of one pixel are no use to inference. */
+    if (n->head_count) check_training(n);
 }
 
 /* A test for each cfg, so that the workers share them. */
@@ -184,6 +185,6 @@ __attribute__((constructor)) static void register_cfgs(void)
     if (text_open(&index, &memory, "../shared/" FOLDER "/index.tsv", &(error){0}) &&
         text_next_line(&index))
         for (char *line; (line = text_next_line(&index));)
-            test_register(__FILE__, strsep(&line, "\t"), train_and_run, TRAINING_TYPES);
+            test_register(__FILE__, strsep(&line, "\t"), run_and_train, TRAINING_TYPES);
     arena_free(&memory);
 }

@@ -50,7 +50,7 @@ static uint64_t cfg_key_of(const cfg_file *cfg)
     uint64_t key = 0;
     for (const cfg_section *s = cfg->sections; s < cfg->sections + cfg->count; s++) {
         key = mix_text(key, s->name);
-        for (const cfg_entry *e = s->entries; e < s->entries + s->count; e++)
+        for (const cfg_entry *e = s->entries; e && e < s->entries + s->count; e++)
             if (strcmp(e->key, "data") != 0) key = mix_text(mix_text(key, e->key), e->value);
     }
     return key;
