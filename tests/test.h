@@ -19,9 +19,10 @@
 typedef enum {
     NO_DEVICE = 0,
     CPU_ONLY = 0x01,
-    GPU_ONLY = 0x02,       /* in fp32 */
-    EVERY_DEVICE = 0x03,   /* in fp32 */
-    TRAINING_TYPES = 0x09, /* the CPU, and the GPU in bf16 */
+    GPU_ONLY = 0x02,             /* in fp32 */
+    EVERY_DEVICE = 0x03,         /* in fp32 */
+    USUAL_TRAINING_TYPES = 0x09, /* the CPU, and the GPU in bf16 */
+    GPU_TRAINING_TYPES = 0x0A,   /* fp32 and bf16 */
     EVERY_GPU_TYPE = 0x0E,
     EVERY_TYPE = 0x0F,   /* the CPU, and the GPU in fp32, fp16 and bf16 */
     TENSOR_CORES = 0x3C, /* the GPU's 16-bit types, on the two upper tiers */

@@ -3,8 +3,6 @@
 #include "support/network.h"
 #include "support/storage.h"
 
-#include "cpu/cpu.h"
-
 #include <string.h>
 
 #define CONV(keys) "[conv]\nfilters=64\npad=1\nbatch_normalize=1\nactivation=mish\n" keys "\n"
@@ -42,11 +40,16 @@ static plan *open_on_repeats(net *n, bool training)
     return p;
 }
 
-static outcome run_and_train(device *d, int batch)
+static net *open_wide_net(int batch)
 {
     const char *text =
         test_format("[net]\nwidth=512\nheight=256\nchannels=3\nbatch=%d\n%s", batch, wide_layers);
-    net *n = network_load(d, test_write("n.cfg", text), NULL);
+    return network_load(test_device(), test_write("n.cfg", text), NULL);
+}
+
+static outcome run_and_train(int batch)
+{
+    net *n = open_wide_net(batch);
     outcome o = {.weights_before = network_weights(n)};
     plan *p = open_on_repeats(n, true);
     network_step(p, 1, 1);
@@ -61,20 +64,30 @@ static outcome run_and_train(device *d, int batch)
     return o;
 }
 
-DEVICE_TEST(tensors_past_2_to_the_31_give_what_small_ones_do, TRAINING_TYPES)
+DEVICE_TEST(tensors_past_2_to_the_31_give_what_small_ones_do, GPU_TRAINING_TYPES)
 {
     if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
-    device *d = test_device();
-    if (!d->is_gpu) { /* with every core */
-        assert_ok(d = cpu_open(0, test_error()));
-        test_defer((void (*)(void *))d->close, d);
-    }
-    outcome small = run_and_train(d, KINDS), large = run_and_train(d, KINDS * 88);
+    outcome small = run_and_train(KINDS), large = run_and_train(KINDS * 88);
     double tolerance = 1e-3 + 4 * storage_rounding(test_type());
     assert_near(floats_largest_difference(large.last_outputs, small.last_outputs), 0,
                 tolerance * floats_largest(small.last_outputs));
     assert_near(floats_distance(large.weights_after, small.weights_after), 0,
                 tolerance * floats_distance(small.weights_before, small.weights_after));
+}
+
+static size_t plenty(device *d)
+{
+    (void)d;
+    return (size_t)1 << 40;
+}
+
+DEVICE_TEST(the_cpu_refuses_them_however_much_memory_it_has, CPU_ONLY)
+{
+    net *n = open_wide_net(KINDS * 88);
+    n->device->free_bytes = plenty;
+    plan_request request = network_request(n, DTYPE_F32, true);
+    assert_null(plan_open(n, &request, test_error()));
+    assert_contains(test_error()->message, "past the CPU's limit");
 }
 
 /* One map of this batch takes 137 GB in bf16, and twice that at its largest random size. */

@@ -185,6 +185,6 @@ __attribute__((constructor)) static void register_cfgs(void)
     if (text_open(&index, &memory, "../shared/" FOLDER "/index.tsv", &(error){0}) &&
         text_next_line(&index))
         for (char *line; (line = text_next_line(&index));)
-            test_register(__FILE__, strsep(&line, "\t"), run_and_train, TRAINING_TYPES);
+            test_register(__FILE__, strsep(&line, "\t"), run_and_train, USUAL_TRAINING_TYPES);
     arena_free(&memory);
 }

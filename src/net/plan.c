@@ -178,6 +178,23 @@ static bool within_limits(const plan_request *r, int groups)
     return (double)r->batch / r->subdivisions * groups * r->width * r->height <= INT_MAX;
 }
 
+/* Only the GPU's kernels are tested on more values than an int counts. */
+static bool suits_device(const plan *p, error *err)
+{
+    const graph *g = &p->graph;
+    for (int i = 0; i < g->site_count && !p->net->device->is_gpu; i++) {
+        tensor t = g->sites[i].shape;
+        if (t.type != DTYPE_BYTE && g->sites[i].home == HOME_WORKSPACE &&
+            tensor_pixels(t) * (size_t)t.stride > INT_MAX)
+            return cfg_fail(
+                err, &p->net->cfg.sections[0], "subdivisions",
+                "%d images at a time need a tensor past the CPU's limit of 2^31 values\n"
+                "  fix: use more subdivisions, a smaller batch, or a GPU",
+                t.n);
+    }
+    return true;
+}
+
 static bool would_fit(const plan *p, plan_request request, size_t available)
 {
     plan trial = {.net = p->net, .request = request};
@@ -216,7 +233,7 @@ static bool build_to_fit(plan *p, error *err)
     for (int groups = MIN(most, own); groups >= 1; groups--) {
         if (own % groups != 0 || !within_limits(r, groups)) continue;
         if (!build_graph(p, groups, err)) return false;
-        if (device_bytes(p) <= available) return true;
+        if (device_bytes(p) <= available) return suits_device(p, err);
     }
     int images = r->batch / r->subdivisions;
     bool planned = within_limits(r, 1);
