@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/host.h"
 #include "base/input_limits.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ static char *read_all(arena *a, FILE *file, const char *path, size_t expected, s
     for (size_t capacity = expected + 1;; capacity *= 2) {
         char *larger = arena_alloc(a, capacity, 1, err);
         if (!larger) return NULL;
+        host_prefer_huge_pages(larger, capacity);
         if (data) memcpy(larger, data, *size);
         data = larger;
         *size += fread(data + *size, 1, capacity - *size, file);

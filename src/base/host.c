@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -39,6 +40,14 @@ size_t host_free_bytes(void)
         shell =
             room_under(address_space.rlim_cur, read_number("/proc/self/status", "VmSize:", 1024));
     return MIN(machine, MIN(container, shell));
+}
+
+void host_prefer_huge_pages(void *memory, size_t bytes)
+{
+    size_t before = -(uintptr_t)memory % HUGE_PAGE;
+    if (bytes >= before + HUGE_PAGE)
+        (void)madvise((char *)memory + before, (bytes - before) / HUGE_PAGE * HUGE_PAGE,
+                      MADV_HUGEPAGE);
 }
 
 size_t host_cache_bytes(void)

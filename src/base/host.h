@@ -6,6 +6,12 @@
 /* The memory that this process can still fill, within the limits of its container and its shell. */
 size_t host_free_bytes(void);
 
+enum { HUGE_PAGE = 2 << 20 };
+
+/* Asks for huge pages in memory that has not been touched yet. They are quicker to get and to use.
+ */
+void host_prefer_huge_pages(void *memory, size_t bytes);
+
 /* The second-level cache of one core, or a usual size where the system does not say. */
 size_t host_cache_bytes(void);
 

@@ -21,28 +21,29 @@
 #define SPIN_SECONDS 50e-6
 #define YIELD_SECONDS 5e-3
 
+/* A number that threads can wait on. */
+typedef struct {
+    atomic_uint value;
+    atomic_int sleepers;
+} beacon;
+
+/* A line that many cores write to passes among them slowly, so each thread has its own. */
 typedef struct {
     _Alignas(64) atomic_size_t next;
     size_t end;
+    beacon inside; /* 1 while it is in a loop */
     thread_pool *pool;
     pthread_t handle;
 } member;
 
-/* A number that threads can wait on. */
-typedef struct {
-    _Alignas(64) atomic_uint value;
-    atomic_int sleepers;
-} beacon;
-
 struct thread_pool {
-    beacon phase;   /* odd while a loop may be joined */
-    beacon working; /* how many workers are inside the loop */
-    _Alignas(64) arena memory;
+    _Alignas(64) beacon phase; /* odd while a loop may be joined */
+    thread_task *task;
+    void *context;
     member *members; /* the caller is the first */
     int size;
     atomic_bool closing, awake;
-    thread_task *task;
-    void *context;
+    arena memory;
 };
 
 static void relax(void)
@@ -97,12 +98,12 @@ static void *work(void *argument)
         unsigned phase = atomic_load(&pool->phase.value);
         if (atomic_load(&pool->closing)) return NULL;
         if (phase % 2) {
-            /* The caller ends the phase before it counts the workers, so either it sees this one,
+            /* The caller ends the phase before it looks at the workers, so either it sees this one,
              * or this one sees that the loop is over. */
-            beacon_add(&pool->working, 1);
+            beacon_add(&self->inside, 1);
             if (atomic_load(&pool->phase.value) == phase)
                 take_items(pool, (int)(self - pool->members));
-            beacon_add(&pool->working, -1);
+            beacon_add(&self->inside, -1);
         }
         beacon_await_change(&pool->phase, phase, pool);
     }
@@ -161,16 +162,17 @@ void thread_pool_run(thread_pool *pool, size_t items, thread_task *task, void *c
         for (size_t item = 0; item < items; item++) task(context, item, 0);
         return;
     }
-    pool->task = task;
-    pool->context = context;
     size_t size = (size_t)pool->size;
     for (size_t i = 0; i < size; i++) {
         atomic_store_explicit(&pool->members[i].next, items * i / size, memory_order_relaxed);
         pool->members[i].end = items * (i + 1) / size;
     }
+    pool->task = task;
+    pool->context = context;
     beacon_add(&pool->phase, 1);
     take_items(pool, 0);
     atomic_fetch_add(&pool->phase.value, 1); /* wakes nobody: there is nothing to do */
-    for (unsigned inside; (inside = atomic_load(&pool->working.value)) != 0;)
-        beacon_await_change(&pool->working, inside, pool);
+    for (size_t i = 1; i < size; i++)
+        if (atomic_load(&pool->members[i].inside.value))
+            beacon_await_change(&pool->members[i].inside, 1, pool);
 }

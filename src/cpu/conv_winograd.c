@@ -21,8 +21,8 @@ bool sweep_suits_winograd(const sweep *s)
 {
     if (!tiling_fits(s)) return false;
     tiling t = tiling_of(s);
-    double tiles = (double)t.across * t.down, channels = s->channels;
-    double columns = ROUND_UP(s->columns, s->kernels->winograd_lanes);
+    int lanes = ROUND_UP(s->columns, s->kernels->winograd_lanes);
+    double tiles = (double)t.across * t.down, channels = s->channels, columns = lanes;
     double cycles = (tiles * TILE_PRODUCT_CYCLES + FILTER_TRANSFORM_CYCLES) * channels * columns +
                     tiles * TILE_TRANSFORM_CYCLES * (channels + columns);
     return cycles < 0.5 * s->y.count * s->x.count * s->depth * s->panels * s->layout.panel;

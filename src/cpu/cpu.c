@@ -8,9 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { ALIGNMENT = 256, PAGE = 4 << 10, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 256, PAGE = 4 << 10 };
 
 typedef struct {
     device base;
@@ -118,7 +117,7 @@ static void touch_pages(void *memory, size_t huge_page, int thread)
 }
 
 /* The system grants more than it has and kills the process that touches it, so a large request is
- * checked first, and then taken at once. Huge pages are quicker both to get and to use. */
+ * checked first, and then taken at once. */
 static void *allocate(device *d, size_t bytes, error *err)
 {
     size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT;
@@ -127,7 +126,7 @@ static void *allocate(device *d, size_t bytes, error *err)
     if (!block) return out_of_memory(bytes, err);
     char *memory = block + (alignment - (uintptr_t)block % alignment);
     ((void **)memory)[-1] = block;
-    if (bytes >= HUGE_PAGE) (void)madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    host_prefer_huge_pages(memory, bytes);
     cpu_for(&((cpu_device *)d)->queue, bytes / HUGE_PAGE, touch_pages, memory);
     return memory;
 }

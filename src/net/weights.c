@@ -50,13 +50,14 @@ static float *row_of(float *values, const param *p, int row)
  */
 static void move_kernel(float *ours, float *stored, tensor shape, bool transposed, bool loading)
 {
-    enum { BLOCK = 16 };
+    enum { BLOCK = 32 };
     size_t taps = (size_t)shape.n * (size_t)shape.h, inputs = (size_t)shape.w;
     size_t filters = (size_t)shape.c;
     size_t filter_step = transposed ? 1 : inputs * taps, cell_step = transposed ? filters : 1;
     for (size_t first = 0; first < filters; first += BLOCK)
-        for (size_t cell = 0; cell < inputs * taps; cell++) {
-            float *row = ours + (cell % taps * inputs + cell / taps) * (size_t)shape.stride;
+        for (size_t cell = 0, tap = 0, input = 0; cell < inputs * taps; cell++) {
+            float *row = ours + (tap * inputs + input) * (size_t)shape.stride;
+            if (++tap == taps) tap = 0, input++;
             float *column = stored + cell * cell_step;
             for (size_t f = first; f < MIN(first + BLOCK, filters); f++) {
                 if (loading)
@@ -196,11 +197,15 @@ bool net_load(net *n, device *d, const char *weights_path, weights_rule rule, ui
     if (weights_path && rule != WEIGHTS_MAY_BE_RETARGETED &&
         !net_check_trained_with(n, weights_path, false, err))
         return false;
+    /* A CPU's memory is the host's, and at the first load it has no values that a failure must
+     * spare. */
+    bool in_place = !d->is_gpu && !n->homes[HOME_VALUES];
     if (!n->homes[HOME_VALUES]) n->homes[HOME_VALUES] = d->alloc(d, MAX(bytes, 1), err);
     arena scratch = {0};
-    float *values = n->homes[HOME_VALUES] ? arena_alloc(&scratch, bytes, 1, err) : NULL;
+    float *values = n->homes[HOME_VALUES];
+    if (values && !in_place) values = arena_alloc(&scratch, bytes, 1, err);
     bool loaded = values && read_values(values, n, &scratch, weights_path, rule, seed, err);
-    if (loaded) d->upload(d, n->homes[HOME_VALUES], values, bytes);
+    if (loaded && !in_place) d->upload(d, n->homes[HOME_VALUES], values, bytes);
     n->version++;
     arena_free(&scratch);
     return loaded;

@@ -48,23 +48,17 @@ KERNEL_INLINE void recolour_run(colour_run *run, colour_change change, int count
     }
 }
 
-KERNEL_INLINE void interleave_run(float *to, const tensor *out, const colour_run *run, int count)
+/* `stride` may be a constant. */
+KERNEL_INLINE void interleave_run(float *to, int stride, bool grey, const colour_run *run,
+                                  int count)
 {
-    bool grey = out->c == 1, narrow = out->stride == NARROW_PACK;
-    if (narrow && !grey) {
-        VECTOR_LOOP
-        for (int i = 0; i < count; i++, to += NARROW_PACK) {
-            to[0] = run->r[i];
-            to[1] = run->g[i];
-            to[2] = run->b[i];
-            to[3] = 0.0f;
-        }
-        return;
-    }
-    for (int i = 0; i < count; i++, to += out->stride) {
-        float lanes[NARROW_PACK] = {run->r[i], grey ? 0 : run->g[i], grey ? 0 : run->b[i]};
-        memcpy(to, lanes, sizeof lanes);
-        if (!narrow) memset(to + NARROW_PACK, 0, sizeof lanes);
+    static const float zeros[SAMPLE_RUN];
+    const float *lanes[NARROW_PACK] = {run->r, grey ? zeros : run->g, grey ? zeros : run->b, zeros};
+    __asm__("" : "+r"(lanes[3])); /* GCC would not vectorise with a constant among the stores */
+    VECTOR_LOOP
+    for (int i = 0; i < count; i++, to += stride) {
+        EACH (lane, NARROW_PACK) to[lane] = lanes[lane][i];
+        if (stride != NARROW_PACK) memset(to + NARROW_PACK, 0, NARROW_PACK * sizeof *to);
     }
 }
 
@@ -78,7 +72,11 @@ KERNEL void sample_row(const tensor *out, const sample *s, size_t n, int y)
         colour_run run;
         blend_run(&run, &tile, x, y, count);
         if (colour_is_changed(tile.colour)) recolour_run(&run, tile.colour, count);
-        interleave_run(cpu_at(out, first_pixel + (size_t)x, 0), out, &run, count);
+        float *to = cpu_at(out, first_pixel + (size_t)x, 0);
+        if (out->stride == NARROW_PACK)
+            interleave_run(to, NARROW_PACK, out->c == 1, &run, count);
+        else
+            interleave_run(to, out->stride, out->c == 1, &run, count);
         x += count;
     }
 }
