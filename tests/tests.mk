@@ -5,6 +5,7 @@
 # make tests           only builds build/darknet-tests; SUITES="conv ops" leaves out the others
 # make address-check   the CPU's tests under ASan and UBSan
 # make thread-check    the thread pool, the loader and the saver under ThreadSanitizer
+# make arm-check       the CPU's kernels, cross-compiled for Arm and run under qemu-user
 # make install-check   installs the last commit from its tarball and from a clone, and uses it
 # make venv            installs the Python packages that some tests use, in build/venv
 # make fuzz            a short run of each parser; FUZZ="cfg labels" and FUZZ_SECONDS=600 choose
@@ -53,6 +54,18 @@ THREADED = threads 'dataset/unreadable*' 'sample/a_batch_depends*' 'checkpoint/a
 thread-check: export TSAN_OPTIONS = halt_on_error=1
 thread-check:
 	@$(MAKE) $(call sanitized,thread,thread) test ARGS="--quick $(ARGS) $(THREADED)"
+
+ARM_SOURCES := $(wildcard src/cpu/*.c tests/oracle/*.c tests/arm_*.c tests/support/build_*.c) \
+               $(patsubst %,src/base/%.c,arena error host threads) src/graph/op.c \
+               tests/support/trial.c tests/support/trial_run.c tests/test_cpu_kernels.c
+
+.PHONY: arm-check
+arm-check:
+	@$(MAKE) CUDA=0 BUILD=$(BUILD)/arm CC=aarch64-linux-gnu-gcc CFLAGS=-O1 $(BUILD)/arm/kernel-tests
+	@qemu-aarch64 -cpu cortex-a72 $(BUILD)/arm/kernel-tests
+
+$(BUILD)/kernel-tests: $(call objects,$(ARM_SOURCES))
+	$(LINK) -static $^ -lm
 
 gpu-check: $(TESTS) all
 	@$(RUN_TESTS) --device gpu
