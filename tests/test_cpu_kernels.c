@@ -15,8 +15,8 @@ static void build_conv(trial *t, int number)
         shape = (conv_shape){trial_between(t, 1, 3),
                              trial_between(t, 8, 40),
                              trial_between(t, 8, 40),
-                             TRIAL_PICK(t, 16, 32, 48, 80, 144),
-                             TRIAL_PICK(t, 16, 32, 48, 67, 144),
+                             TRIAL_PICK(t, 16, 21, 32, 72, 146),
+                             TRIAL_PICK(t, 16, 24, 48, 67, 136),
                              {{axis, axis}, 1}};
         if (trial_chance(t, 2)) shape.h &= -2, shape.w &= -2; /* so that it can be pooled */
     }

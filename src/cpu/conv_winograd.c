@@ -47,7 +47,7 @@ static void transform_block(const void *context, int block, int split, int threa
     (void)split;
     const winograd_job *job = context;
     const winograd_block b = block_of(job, block, thread);
-    const float *zeros = memset(b.sums, 0, (size_t)b.channels * sizeof(float));
+    const float *zeros = memset(b.sums, 0, ROUND_UP((size_t)b.channels, PACK) * sizeof(float));
     tiles_transform_inputs(&job->tiles, &b, block * job->block.tiles, 0, zeros);
 }
 

@@ -41,7 +41,7 @@ static const float zeros[PART_MAX];
 
 bool sweep_suits_winograd_grad(const sweep *s)
 {
-    if (!tiling_fits(s) || s->columns % MAX(s->kernels->vector_lanes, PACK)) return false;
+    if (!tiling_fits(s) || s->columns % PACK) return false;
     double tiles = tiling_of(s).count, positions = (double)tensor_pixels(s->target);
     double transforms = TILE_TRANSFORM_CYCLES *
                         (1.0 / MIN(s->channels, PART_MAX) + 1.0 / MIN(s->columns, PART_MAX));
@@ -85,7 +85,7 @@ static void transform_gradients(const weight_grad_job *job, const part *p, int f
             cells[i] =
                 pixels[i] < 0 ? zeros : cpu_at(&s->target, pixels[i], columns.target_channel);
         s->kernels->winograd_gradients(p->gradients + (size_t)tile * columns.width,
-                                       job->gradient_pitch, cells, columns.width);
+                                       job->gradient_pitch, cells, columns.count);
     }
 }
 
@@ -141,7 +141,7 @@ static void sum_part(void *context, size_t task, int thread)
         for (int index = p.first_panel; index < p.end_panel; index++) {
             const panel columns = sweep_panel(s, index);
             filter_gradients filters = {cpu_at(&to, p.channel + c, columns.target_channel),
-                                        (size_t)to.w * to.stride, columns.width, p.slab == 0};
+                                        (size_t)to.w * to.stride, columns.count, p.slab == 0};
             s->kernels->winograd_filters(
                 &filters, panel_sums(job, &p, index) + (size_t)c * columns.width, job->sum_pitch);
         }

@@ -101,11 +101,11 @@ typedef struct {
     int tiles, channels;
 } winograd_block;
 
-/* The gradients of one channel's taps, for `width` filters. */
+/* The gradients of one channel's taps, for `count` filters, which are whole packs. */
 typedef struct {
     float *first;
     size_t tap_pitch;
-    int width;
+    int count;
     bool adds;
 } filter_gradients;
 
@@ -131,7 +131,7 @@ struct cpu_kernels {
     void (*winograd_results)(float *results, const winograd_block *b, int tile, const float *bias);
     /* For the weight gradient: the transposes of the results' transform and of the weights'. */
     void (*winograd_gradients)(float *points, size_t pitch, const float *const cells[TILE_CELLS],
-                               int width);
+                               int count);
     void (*winograd_filters)(const filter_gradients *to, const float *points, size_t pitch);
 
     cpu_op *moments, *activate, *activate_grad, *pool, *pool_grad, *correlate, *copy, *update,

@@ -14,9 +14,8 @@ static bool axis_fits(const sweep_axis *axis, int extent)
 
 bool tiling_fits(const sweep *s)
 {
-    return s->groups == 1 && s->channels >= MIN_CHANNELS &&
-           s->channels % MAX(s->kernels->vector_lanes, PACK) == 0 &&
-           axis_fits(&s->y, s->source->h) && axis_fits(&s->x, s->source->w);
+    return s->groups == 1 && s->channels >= MIN_CHANNELS && axis_fits(&s->y, s->source->h) &&
+           axis_fits(&s->x, s->source->w);
 }
 
 tiling tiling_of(const sweep *s)

@@ -26,7 +26,7 @@ size_t tiles_point_pitch(int tiles, int floats);
 size_t tiles_input_floats(const tiling *t, const winograd_block *b);
 
 /* Fills b->inputs with b->tiles tiles from `first` on, and b->channels channels from `channel` on.
- * `zeros` has that many. */
+ * `zeros` has that many, in whole packs. */
 void tiles_transform_inputs(const tiling *t, const winograd_block *b, int first, int channel,
                             const float *zeros);
 

@@ -17,12 +17,9 @@
 #define NEAR_SHARE (1 / (2 * NEAR2 * (NEAR2 - FAR2)))
 #define FAR_SHARE (1 / (2 * FAR2 * (FAR2 - NEAR2)))
 
-#ifndef WCHUNK
-#define WCHUNK (VECTOR_LANES > PACK ? 32 : 64)
-#endif
 enum {
     WINOGRAD_LANES = 2 * VECTOR_LANES,
-    WINOGRAD_CHUNK = WCHUNK,
+    WINOGRAD_CHUNK = VECTOR_LANES > PACK ? 32 : 64,
     WINOGRAD_ROWS = VECTOR_REGISTERS == 32 ? 13 : 6,
     STEPS_AT_ONCE = 4,
 };
@@ -94,7 +91,8 @@ KERNEL void winograd_inputs(const winograd_block *b, int tile, const float *cons
         point_line rows[POINTS_SIDE];
         EACH (i, POINTS_SIDE) {
             point_line row;
-            EACH (j, POINTS_SIDE) row.at[j] = WIDE_AT(cells[i * POINTS_SIDE + j] + c);
+            EACH (j, POINTS_SIDE)
+                row.at[j] = wide_load_packs(cells[i * POINTS_SIDE + j] + c, b->channels - (int)c);
             /* The new cells of the next tile, if it is in this row. */
             UNROLLED
             for (int j = 2; j < POINTS_SIDE; j++)
@@ -150,12 +148,13 @@ KERNEL_INLINE point_line gather_taps(point_line sums)
 }
 
 KERNEL void winograd_gradients(float *points, size_t pitch, const float *const cells[TILE_CELLS],
-                               int width)
+                               int count)
 {
-    for (int c = 0; c < width; c += VECTOR_LANES) {
+    for (int c = 0; c < count; c += VECTOR_LANES) {
         point_line rows[POINTS_SIDE] = {0};
         EACH (i, TILE_SIDE) {
-            EACH (j, TILE_SIDE) rows[i].at[j] = WIDE_AT(cells[tile_cell(i, j)] + c);
+            EACH (j, TILE_SIDE)
+                rows[i].at[j] = wide_load_packs(cells[tile_cell(i, j)] + c, count - c);
             rows[i] = spread_gradients(rows[i]);
         }
         EACH (j, POINTS_SIDE)
@@ -166,15 +165,15 @@ KERNEL void winograd_gradients(float *points, size_t pitch, const float *const c
 KERNEL void winograd_filters(const filter_gradients *gradients, const float *points, size_t pitch)
 {
     const filter_gradients to = *gradients;
-    for (int c = 0; c < to.width; c += VECTOR_LANES) {
+    for (int c = 0; c < to.count; c += VECTOR_LANES) {
         point_line rows[POINTS_SIDE];
         EACH (i, POINTS_SIDE) rows[i] = gather_taps(load_row(points + c, pitch, i));
         EACH (j, 3) {
             point_line column = gather_taps(column_of(rows, j));
             EACH (i, 3) {
                 float *tap = to.first + (3 * i + j) * to.tap_pitch + c;
-                if (to.adds) column.at[i] += WIDE_AT(tap);
-                WIDE_AT(tap) = column.at[i];
+                if (to.adds) column.at[i] += wide_load_packs(tap, to.count - c);
+                wide_store_packs(tap, to.count - c, column.at[i]);
             }
         }
     }
@@ -206,13 +205,15 @@ KERNEL void transform_weights(chunk_factors to[restrict POINTS_SIDE], const floa
             EACH (j, POINTS_SIDE) WIDE_AT(to[j] + k * WINOGRAD_LANES + c) = line.at[j];
         }
     }
+    for (ptrdiff_t k = channels; k % STEPS_AT_ONCE; k++)
+        EACH (j, POINTS_SIDE) memset(to[j] + k * WINOGRAD_LANES, 0, WINOGRAD_LANES * sizeof(float));
 }
 
 /* sums[r] (+)= the sum over k of a[r][k] * b[k], at one point. */
 typedef struct {
     float *sums;
     const float *a, *b;
-    int depth; /* a multiple of STEPS_AT_ONCE */
+    int depth; /* zeros follow, to a multiple of STEPS_AT_ONCE */
     bool adds;
     fetcher weights;
 } point_product;
