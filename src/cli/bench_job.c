@@ -186,7 +186,7 @@ bool bench_job_run(bench_job *job, int64_t steps, int depth, error *err)
 
 bool bench_settle_statistics(net *n, bench_images *images, plan_request request, error *err)
 {
-    enum { FEW_IMAGES = 4 };
+    enum { FEW_IMAGES = 4, GPU_STEPS = 48 };
     if (n->head_count == 0) return true; /* it cannot take a training step */
     request.training = true;
     request.type = n->device->train_type;
@@ -195,7 +195,9 @@ bool bench_settle_statistics(net *n, bench_images *images, plan_request request,
     bench_job job;
     bool settled = bench_job_open(&job, n, images, request, err);
     job.rate = 0;
-    settled = settled && bench_job_run(&job, 1, 1, err);
+    /* A GPU's speed depends on its power draw, and so on the values. A CPU needs them only finite.
+     */
+    settled = settled && bench_job_run(&job, n->device->is_gpu ? GPU_STEPS : 1, 1, err);
     bench_job_close(&job);
     return settled;
 }
