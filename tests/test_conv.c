@@ -130,10 +130,8 @@ static void build_with_norm_grad(trial *t, int number)
 {
     conv_shape s = number < COUNT_OF(first_layers) ? shape_of(first_layers[number])
                                                    : odd_first_layer(t, number);
-    window w = s.conv.window;
-    add_norm_grad(t, trial_dense(t->type, s.n, window_outputs(w.y, s.h), window_outputs(w.x, s.w),
-                                 s.filters));
     build_conv_of(t, number, s, trial_chance(t, 4) ? NULL : test_device());
+    add_norm_grad(t);
     if (!test_device()->fuses_norm_grad(test_device(), &t->op)) {
         arena_free(&t->memory);
         test_skip("the device has no kernel for it");

@@ -1,5 +1,5 @@
-/* The first layer's whole backward pass, in one reading of dy, the convolution's result z and the
- * image x. It is tiled as conv_first.cuh says, and bound by memory.
+/* The first layer's whole backward pass, in one reading of dy and the image x, from which it works
+ * out the convolution's result z again. It is tiled as conv_first.cuh says, and bound by memory.
  *
  * With g = dy * the activation's slope, dz = scale * g + slope * z + offset, where slope and offset
  * depend on sums over the whole group. The weight gradient is linear in dz, so a block multiplies
@@ -20,13 +20,15 @@ constexpr int TEAMS = 4, WARP_PACKS = FILTER_PACKS / 2, THREADS = 2 * TEAMS * WA
 constexpr int STEPS = 3, DEPTH = STEPS * STEP_DEPTH; /* enough for a 3 x 3 window */
 constexpr int BLOCKS = 2;                            /* on a multiprocessor */
 
-/* A stage holds a tile of dy, one of z, and the patch. */
-constexpr int Z_OFFSET = RESULT_TILE_BYTES, PATCH_OFFSET = 2 * RESULT_TILE_BYTES;
+/* A stage holds a tile of dy and the patch. */
+constexpr int PATCH_OFFSET = RESULT_TILE_BYTES;
 
 enum { BY_G, BY_Z, BY_ONE, PRODUCTS };
 
+using team_table = float[DEPTH][FILTERS + PACK]; /* padded, to spread over the banks */
+
 struct norm_grad_job {
-    tensor z, stats;
+    tensor weights, stats;
     ::activation activation;
     float *products;  /* [group][part][PRODUCTS], each laid out as the weights */
     float *norm_sums; /* as gpu_finish_norm_sums takes them, with a part for each team */
@@ -99,7 +101,7 @@ struct lane_filters {
 
     __device__ void publish(const norm_grad_job &job) const
     {
-        int lanes = ROUND_UP(job.z.c, PACK);
+        int lanes = ROUND_UP(job.stats.c, PACK);
         float *part = job.norm_sums + (block_part() * TEAMS + warp_team()) * 2 * lanes;
 #pragma unroll
         for (int j = 0; j < WARP_PACKS; j++) {
@@ -114,6 +116,43 @@ struct lane_filters {
             part[filter(j)] = total;
             part[lanes + filter(j)] = centred;
         }
+    }
+};
+
+/* A warp's weights, as mma's first operand with the filters as rows. The product with a line's
+ * windows then has the layout of a second operand, which is how z is needed. */
+struct warp_weights {
+    uint32_t steps[STEPS][4];
+
+    __device__ void load(const first_job &job, const tensor &weights)
+    {
+        auto weight = [&](int depth, int j) -> uint32_t {
+            int row = job.weight_row(depth), filter = lane_filters::filter(j);
+            return row >= 0 && filter < weights.c ? *tensor_at<uint16_t>(weights, row, filter) : 0;
+        };
+#pragma unroll
+        for (int n = 0; n < STEPS * 4; n++) {
+            int depth = n / 2 * 8 + (int)(threadIdx.x % 4) * 2;
+            steps[n / 4][n % 4] = weight(depth, n % 2) | weight(depth + 1, n % 2) << 16;
+        }
+    }
+
+    /* `windows` has this lane's row of each step's matrices, from the start of a line. */
+    template <class T>
+    __device__ __forceinline__ void convolve(uint32_t (&z)[4], uint32_t line,
+                                             const uint32_t (&windows)[STEPS]) const
+    {
+        float sums[2][4] = {};
+#pragma unroll
+        for (int s = 0; s < STEPS; s++) {
+            uint32_t x[4];
+            load_matrices<false>(x, line + windows[s]);
+            mma_16x8x16<T>(sums[0], steps[s], x[0], x[1]);
+            mma_16x8x16<T>(sums[1], steps[s], x[2], x[3]);
+        }
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            z[i] = pair_round<T>(sums[i % 2][i / 2 * 2], sums[i % 2][i / 2 * 2 + 1]);
     }
 };
 
@@ -139,8 +178,7 @@ struct window_products {
     __device__ __forceinline__ void publish(float *products, char *shared,
                                             const first_job &job) const
     {
-        using team_table = float[DEPTH][FILTERS + PACK]; /* padded, to spread over the banks */
-        static_assert(TEAMS * sizeof(team_table) <= PATCH_OFFSET);
+
         auto *tables = reinterpret_cast<team_table *>(shared);
         int row = (int)(threadIdx.x % WARP / 4);
         int column = warp_first_pack() * PACK + (int)(threadIdx.x % 4) * 2;
@@ -175,12 +213,12 @@ struct window_products {
     }
 };
 
-/* A line of ones as mma's second operand, with zeros from pixel `count` on. */
-template <class T>
-__device__ __forceinline__ uint2 line_of_ones(int count)
+/* A line as mma's second operand, with all bits set in the pixels before `count`. */
+__device__ __forceinline__ uint2 line_mask(int count)
 {
     int rest = count - (int)(threadIdx.x % 4) * 2;
-    return {pair_round<T>(rest > 0, rest > 1), pair_round<T>(rest > 8, rest > 9)};
+    auto pair = [](int left) { return left > 1 ? ~0U : left > 0 ? 0xFFFFU : 0U; };
+    return {pair(rest), pair(rest - 8)};
 }
 
 /* The grid is (slices of filters, parts, statistic groups). */
@@ -196,23 +234,27 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
     for (int s = 0; s < STEPS; s++) windows[s] = PATCH_OFFSET + job.transposed_offset(s);
     lane_filters filters;
+    warp_weights weights;
     window_products products;
 
     auto copy = [&](uint32_t stage, point corner) {
         copy_result_tile<THREADS>(stage, job.grad, corner);
-        copy_result_tile<THREADS>(stage + Z_OFFSET, norm.z, corner);
+
         copy_patch<THREADS>(stage + PATCH_OFFSET, job, corner);
     };
     auto work = [&](uint32_t stage, point corner) {
-        uint2 ones = line_of_ones<T>(job.grad.w - corner.x);
+        uint2 inside = line_mask(job.grad.w - corner.x);
 #pragma unroll(KIND == ANY_ACTIVATION ? 1 : SIDE / TEAMS)
         for (int i = 0; i < SIDE / TEAMS; i++) {
             int y = i * TEAMS + warp_team();
             uint32_t g[4], z[4], line = stage + y * (RESULT_TILE_BYTES / SIDE) + results;
-            load_matrices<true>(z, line + Z_OFFSET);
+            if (corner.y + y >= job.grad.h) inside = {};
+            weights.convolve<T>(z, stage + job.window_offset(y, 0), windows);
+#pragma unroll
+            for (int k = 0; k < 4; k++) z[k] &= k % 2 ? inside.y : inside.x;
             load_matrices<true>(g, line);
             filters.pass_back<T>(g, z, KIND == ANY_ACTIVATION ? norm.activation : KIND);
-            if (corner.y + y >= job.grad.h) ones = {};
+            uint2 ones = {pair_round<T>(1, 1) & inside.x, pair_round<T>(1, 1) & inside.y};
 #pragma unroll
             for (int s = 0; s < STEPS; s++)
                 products.add_step<T>(s, stage + job.window_offset(y, 0) + windows[s], g, z, ones);
@@ -221,7 +263,11 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     await_previous_kernel();
     for_each_tile(
         job, shared_address(first_shared), PATCH_OFFSET + job.patch.bytes, copy,
-        [&] { filters.load(norm.stats); }, work);
+        [&] {
+            filters.load(norm.stats);
+            weights.load(job, norm.weights);
+        },
+        work);
     filters.publish(norm);
     products.publish(norm.products + block_part() * PRODUCTS * weight_floats(job.weights),
                      first_shared, job);
@@ -269,12 +315,13 @@ void conv_first_norm_grad(gpu_queue *q, const op &o)
 {
     first_job job = first_job_of(o);
     launch_shape shape =
-        shape_of(q->card, o, job, THREADS, BLOCKS, 1, 2 * (PATCH_OFFSET + job.patch.bytes));
+        shape_of(q->card, o, job, THREADS, BLOCKS, 1,
+                 MAX((size_t)2 * (PATCH_OFFSET + job.patch.bytes), TEAMS * sizeof(team_table)));
     int parts = (int)shape.grid.y;
     size_t all_parts = (size_t)o.stats.n * parts;
-    norm_grad_job norm = {o.other, o.stats, o.activation};
+    norm_grad_job norm = {o.weights, o.stats, o.activation};
     norm.products = queue_scratch<float>(q, all_parts * PRODUCTS * weight_floats(o.out));
-    norm.norm_sums = queue_scratch<float>(q, all_parts * TEAMS * 2 * ROUND_UP(o.other.c, PACK));
+    norm.norm_sums = queue_scratch<float>(q, all_parts * TEAMS * 2 * ROUND_UP(o.grad.c, PACK));
     with_activation(o.grad.type, o.activation, [&](auto element, auto kind) {
         if constexpr (sizeof element == 2)
             queue_launch(q, "conv first norm grad",
@@ -283,7 +330,7 @@ void conv_first_norm_grad(gpu_queue *q, const op &o)
     });
 
     op sums = with_scratch_terms(q, o);
-    sums.in = o.other;
+    sums.in = o.grad;
     gpu_finish_norm_sums(q, sums, norm.norm_sums, parts * TEAMS);
     queue_launch(q, "combine products", combine_kernel,
                  {dim3(shape.grid.x, (unsigned)tensor_pixels(o.out)), dim3(FILTERS, COMBINE_ROWS)},

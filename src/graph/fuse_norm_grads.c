@@ -1,5 +1,7 @@
 /* A first layer has no data gradient, so only its weight gradient reads what comes back through its
- * batch norm. A device that can do the two as one saves storing that, and reading it again. */
+ * batch norm. A device that can do the two as one saves storing that, and reading it again. It
+ * also repeats the convolution, whose result is often the largest tensor and need then not be kept.
+ */
 #include "graph/passes.h"
 
 static int count_uses(const graph *g, tensor t)
@@ -18,6 +20,15 @@ static bool is_plain_norm_grad(const op *o)
            !tensor_exists(o->pooled) && !tensor_exists(o->addend);
 }
 
+/* The weights, if a convolution and nothing more made `result`. */
+static tensor weights_behind(const graph *g, tensor result)
+{
+    for (const op *o = g->pass.items; o < g->pass.items + g->pass.count; o++)
+        if (o->kind == OP_CONV && o->out.id == result.id && tensor_exists(o->stats))
+            return o->weights;
+    return (tensor){0};
+}
+
 /* Returns whether `reader` has taken over the work of `norm_grad`. */
 static bool absorb(const graph *g, device *d, op *reader, const op *norm_grad)
 {
@@ -27,13 +38,15 @@ static bool absorb(const graph *g, device *d, op *reader, const op *norm_grad)
 
     op fused = *reader;
     fused.grad = norm_grad->grad;
-    fused.other = norm_grad->in;
+    fused.weights = weights_behind(g, norm_grad->in);
     fused.stats = norm_grad->stats;
     fused.param_grad = norm_grad->param_grad;
     fused.activation = norm_grad->activation;
     void *const nowhere[HOME_COUNT] = {0};
     op shapes = graph_bind_op(g, &fused, nowhere, 0);
-    if (!d->fuses_norm_grad(d, &shapes) || count_uses(g, norm_grad->out) != 2) return false;
+    if (!tensor_exists(fused.weights) || !d->fuses_norm_grad(d, &shapes) ||
+        count_uses(g, norm_grad->out) != 2)
+        return false;
     *reader = fused;
     return true;
 }

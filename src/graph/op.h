@@ -37,8 +37,9 @@ typedef enum {
      * the activation serve it alone (see op_without_sums and op_sums_of). */
     OP_CONV_DATA_GRAD,
     /* out += the gradient of the weights, from in and grad. `out` is fp32, shaped like them.
-     * With `stats`, it first passes grad through an OP_ACTIVATE_GRAD, whose `in` is `other`, and
-     * may round the gradient at the activation's input. See device.fuses_norm_grad. */
+     * With `stats`, it first passes grad through an OP_ACTIVATE_GRAD, whose `in` it works out again
+     * as `in` * `weights`, and may round that and the gradient at the activation's input. See
+     * device.fuses_norm_grad. */
     OP_CONV_WEIGHT_GRAD,
 
     /* The batch statistics of `in`, for stats.n equal groups of images (see norm_observe).

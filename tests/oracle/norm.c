@@ -238,9 +238,20 @@ static oracle inner_norm_grad(const oracle *r)
     return inner;
 }
 
+tensor oracle_convolution_of(const op *o, arena *a, error *err)
+{
+    op forward = {OP_CONV, .out = o->grad, .in = o->in, .weights = o->weights, .conv = o->conv};
+    double *values = forward.out.data = ARENA_NEW(a, double, element_count(&o->grad), err);
+    for (size_t i = 0; values && i < element_count(&o->grad); i++)
+        values[i] = expect_conv(&forward, element_place(&o->grad, i)).value;
+    return forward.out;
+}
+
 /* The roundings are independent, so each element is given its share of their chance_bound. */
 bool prepare_inner_norm_grad(oracle *r, arena *a, error *err)
 {
+    r->op.other = oracle_convolution_of(&r->op, a, err);
+    if (!r->op.other.data) return false;
     oracle inner = inner_norm_grad(r);
     const op *o = &inner.op;
     r->gradients = ARENA_NEW(a, estimate, element_count(&o->grad), err);

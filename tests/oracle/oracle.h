@@ -25,6 +25,9 @@ typedef struct {
 /* Adds up what many elements share. */
 bool oracle_prepare(oracle *r, arena *a, error *err);
 
+/* The result of the convolution whose weight gradient `o` is. It has no data if memory ran out. */
+tensor oracle_convolution_of(const op *o, arena *a, error *err);
+
 /* `role` is a tensor of r->op that the op writes. A convolution's statistics are OP_MOMENTS'. */
 estimate oracle_at(const oracle *r, const tensor *role, place p);
 

@@ -35,16 +35,16 @@ void build_rolling_stats(trial *t, int number)
     trial_norm(t, 1, random_shape(t, number).c);
 }
 
-/* The statistics that `in` really has, as the gradient assumes. */
-static void add_true_stats(trial *t, int groups)
+/* The statistics that these numbers really have, as the gradient assumes. */
+static void add_true_stats(trial *t, tensor numbers, int groups)
 {
     trial moments = trial_start(OP_MOMENTS, trial_between(t, 0, 999), t->type);
     moments.memory = t->memory;
-    trial_norm(&moments, groups, t->op.in.c);
+    trial_norm(&moments, groups, numbers.c);
     t->memory = moments.memory;
 
     oracle r = {.op = trial_as_numbers(&moments)};
-    r.op.in = trial_as_numbers(t).in;
+    r.op.in = numbers;
     assert_ok(oracle_prepare(&r, &t->memory, test_error()));
     double *stats = trial_input(t, &t->op.stats, moments.op.stats, 0, 0);
     for (size_t i = 0; i < element_count(&r.op.stats); i++)
@@ -75,7 +75,7 @@ void build_activate(trial *t, int number)
     }
     if (!backward || form == WITH_STATS || o->activation != ACTIVATION_LINEAR)
         round_to_storage(trial_input(t, &o->in, trial_view(t, shape), -5, 7), shape);
-    if (form == WITH_STATS) add_true_stats(t, random_divisor(t, shape.n));
+    if (form == WITH_STATS) add_true_stats(t, trial_as_numbers(t).in, random_divisor(t, shape.n));
     if (form == WITH_BIAS) trial_input(t, &o->bias, rows_of(1, shape.c), -1, 1);
 
     bool learns = backward && form != ALONE && !trial_chance(t, 4);
@@ -85,12 +85,18 @@ void build_activate(trial *t, int number)
     if (!learns || !trial_chance(t, 5)) trial_sum_output(t, shape);
 }
 
+static void choose_activation(trial *t)
+{
+    int any = trial_between(t, 0, ACTIVATION_COUNT - 1);
+    t->op.activation = TRIAL_PICK(t, ACTIVATION_LEAKY, ACTIVATION_MISH, any);
+}
+
 static tensor add_normalised_input(trial *t, tensor shape)
 {
-    int any = trial_between(t, 0, ACTIVATION_COUNT - 1), groups = random_divisor(t, shape.n);
-    t->op.activation = TRIAL_PICK(t, ACTIVATION_LEAKY, ACTIVATION_MISH, any);
+    choose_activation(t);
+    int groups = random_divisor(t, shape.n);
     round_to_storage(trial_input(t, &t->op.in, trial_view(t, shape), -5, 7), shape);
-    add_true_stats(t, groups);
+    add_true_stats(t, trial_as_numbers(t).in, groups);
     return trial_dense(DTYPE_F32, groups, 1, TERM_ROWS, shape.c);
 }
 
@@ -100,12 +106,23 @@ void add_norm_sums(trial *t, tensor shape)
     if (!trial_chance(t, 4)) trial_input(t, &t->op.param_grad, rows_of(NORM_ROWS, shape.c), -2, 2);
 }
 
-void add_norm_grad(trial *t, tensor shape)
+/* The image is whole numbers and the weights are halves, so that their convolution is exact in 16
+ * bits, and rounding cannot move it across an activation's kink. */
+void add_norm_grad(trial *t)
 {
-    add_normalised_input(t, shape);
-    t->op.other = t->op.in;
-    *trial_operand_of(t, &t->op.other) = *trial_operand_of(t, &t->op.in);
-    if (!trial_chance(t, 4)) trial_input(t, &t->op.param_grad, rows_of(NORM_ROWS, shape.c), -2, 2);
+    op *o = &t->op;
+    tensor kernel = trial_dense(t->type, o->out.n, o->out.h, o->out.w, o->out.c);
+    double *weights = trial_input(t, &o->weights, kernel, -2.4, 2.4);
+    double *image = trial_operand_of(t, &o->in)->numbers.data;
+    for (size_t i = 0; i < element_count(&kernel); i++) weights[i] = round(weights[i]) / 2;
+    for (size_t i = 0; i < element_count(&o->in); i++) image[i] = round(image[i]);
+
+    op numbers = trial_as_numbers(t);
+    tensor result = oracle_convolution_of(&numbers, &t->memory, test_error());
+    assert_ok(result.data);
+    choose_activation(t);
+    add_true_stats(t, result, random_divisor(t, result.n));
+    if (!trial_chance(t, 4)) trial_input(t, &o->param_grad, rows_of(NORM_ROWS, result.c), -2, 2);
 }
 
 void build_norm_sums(trial *t, int number)

@@ -16,8 +16,8 @@ conv_shape odd_conv_shape(trial *t, int number);
 
 /* The operands of OP_NORM_SUMS, but for `grad`. */
 void add_norm_sums(trial *t, tensor shape);
-/* What a weight gradient needs for batch norm's gradient. Call it while the op has no `in`. */
-void add_norm_grad(trial *t, tensor shape);
+/* What a weight gradient needs for batch norm's gradient, once it has its other operands. */
+void add_norm_grad(trial *t);
 
 trial_builder build_norm_sums, build_activate_pooled, build_moments, build_rolling_stats,
     build_activate, build_pool, build_max_by_one, build_soft_overlap, build_volume_pool,
