@@ -46,6 +46,10 @@ const char *test_name(void);
 _Noreturn void test_fail(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void test_skip(const char *reason);
 
+/* For a test that takes seconds, and for one that takes minutes or gigabytes. */
+void test_skip_if_quick(void);
+void test_skip_unless_thorough(void);
+
 /* The test's device and precision. */
 device *test_device(void);
 dtype test_type(void);

@@ -82,6 +82,7 @@ static void check_learns(const char *cfg, const char *set, const char *example, 
 
 DEVICE_TEST(the_signal_example_learns, EVERY_DEVICE)
 {
+    test_skip_if_quick();
     check_learns("cfg/signal.cfg", "signals", "signals/valid_images/0002_rising_saw.npy",
                  "rising_saw");
 }

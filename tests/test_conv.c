@@ -98,7 +98,7 @@ static void build_large(trial *t, int number)
     }                                                                                              \
     DEVICE_TEST(name##_large, EVERY_TIER)                                                          \
     {                                                                                              \
-        if (test_get_options()->quick) test_skip("--quick leaves out large cases");                \
+        test_skip_if_quick();                                                                      \
         trials_run(kind, large_layer_count() * rounds(kind), build_large);                         \
     }
 

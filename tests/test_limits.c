@@ -66,7 +66,7 @@ static outcome run_and_train(int batch)
 
 DEVICE_TEST(tensors_past_2_to_the_31_give_what_small_ones_do, GPU_TRAINING_TYPES)
 {
-    if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
+    test_skip_unless_thorough();
     outcome small = run_and_train(KINDS), large = run_and_train(KINDS * 88);
     double tolerance = 1e-3 + 4 * storage_rounding(test_type());
     assert_near(floats_largest_difference(large.last_outputs, small.last_outputs), 0,

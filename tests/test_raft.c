@@ -108,6 +108,7 @@ static double published(const char *pair, const char *figure)
 
 static void check_error(const char *pair, const char *truth)
 {
+    test_skip_if_quick();
     const char *folder = real(pair);
     test_write("pair.txt",
                test_format("'%s/frame10.png' '%s/frame11.png' '%s'", folder, folder, truth));

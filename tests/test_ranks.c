@@ -315,7 +315,7 @@ DEVICE_TEST(the_death_of_a_rank_ends_the_others, EVERY_DEVICE)
 
 DEVICE_TEST(a_rank_that_falls_silent_ends_the_others, CPU_ONLY)
 {
-    if (!test_get_options()->thorough) test_skip("only --thorough waits the 30 s");
+    test_skip_unless_thorough();
     program_result r = signal_one_rank(4, SIGSTOP);
     assert_int_not_equal(r.status, 0);
     assert_contains(r.err, "another rank has not answered for 30 s");

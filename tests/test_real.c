@@ -107,6 +107,7 @@ static bool darknet_blackens_last_row(const char *photo, int rows)
 
 DEVICE_TEST(yoloface_finds_the_stored_faces_in_many_photos, EVERY_DEVICE)
 {
+    test_skip_if_quick();
     const char *photos = "";
     json_t *expected = json_loads(read_real("coco-mini/expected-faces.json"), 0, NULL);
     for (size_t i = 0; i < json_array_size(expected);) {
@@ -203,6 +204,7 @@ static double number_after(const char *text, const char *part)
 /* The slack is for the images whose last row Darknet's resizing leaves black. */
 DEVICE_TEST(detector_map_counts_as_darknet_does, EVERY_DEVICE)
 {
+    test_skip_if_quick();
     static const char *const counts[] = {"TP = ", "FP = ", "FN = "};
     for (int overlap = 50; overlap <= 75; overlap += 25) {
         const char *out = RUN_REAL(NULL, "detector", "map", "coco-mini/coco-mini.data", FASTEST_CFG,
@@ -256,6 +258,7 @@ DEVICE_TEST(detector_valid_writes_the_stored_records, EVERY_DEVICE)
 
 DEVICE_TEST(yolo_fastest_reaches_the_stored_map, EVERY_TYPE)
 {
+    test_skip_if_quick();
     program_result run =
         RUN_REAL(NULL, "eval", FASTEST_CFG, FASTEST_WEIGHTS, "--data", "coco-mini/coco-mini.data");
     assert_contains(run.out, "on 128 images with 898 boxes");

@@ -281,6 +281,7 @@ static void assert_pixels_follow_boxes(const drawn_batch *b, bool boxes_end_at_t
 
 DEVICE_TEST(pixels_follow_their_boxes_under_every_augmentation, EVERY_DEVICE)
 {
+    test_skip_if_quick();
     for (int options = 0; options < 48; options++) {
         net_settings settings = {.flip = options & 1,
                                  .letter_box = options & 2,

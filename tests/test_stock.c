@@ -149,22 +149,22 @@ static void check_training(net *n)
     assert_true(floats_distance(before, read_param(n, kernel)) > 0);
 }
 
-static bool is_too_large(const char *name)
+static long listed_floats(const char *name)
 {
-    const test_options *options = test_get_options();
-    long most = options->thorough ? LONG_MAX : options->quick ? 1500000 : 6500000;
     text_reader index = open_index();
     for (char *line, *columns[COLUMNS]; (line = text_next_line(&index));) {
         split_row(columns, line);
         if (strcmp(columns[FILE_COLUMN], name) == 0)
-            return strtol(columns[FLOATS_COLUMN], NULL, 10) > most;
+            return strtol(columns[FLOATS_COLUMN], NULL, 10);
     }
     test_fail("%s is not listed", name);
 }
 
 static void run_and_train(void)
 {
-    if (is_too_large(test_name())) test_skip("only --thorough has the largest cases");
+    long count = listed_floats(test_name());
+    if (count > 6500000) test_skip_unless_thorough();
+    if (count > 1500000) test_skip_if_quick();
     const char *text = stock_text(test_name());
     if (unsupported_section(text)) test_skip("the cfg is refused by name");
     net *n = open_shrunk(text);

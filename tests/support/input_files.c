@@ -123,7 +123,7 @@ void input_write_thin_images(void)
 void input_write_huge_jpeg(void)
 {
     enum { WIDTH = 12000, HEIGHT = 9000 };
-    if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
+    test_skip_unless_thorough();
     image im = {test_alloc((size_t)WIDTH * HEIGHT, IMAGE_PIXEL_BYTES), .width = WIDTH,
                 .height = HEIGHT};
     for (int y = HEIGHT / 16; y < 3 * HEIGHT / 16; y++)

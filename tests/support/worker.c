@@ -73,6 +73,16 @@ void test_skip(const char *reason)
     abort();
 }
 
+void test_skip_if_quick(void)
+{
+    if (test_get_options()->quick) test_skip("--quick leaves out large cases");
+}
+
+void test_skip_unless_thorough(void)
+{
+    if (!test_get_options()->thorough) test_skip("only --thorough has the largest cases");
+}
+
 /* After a sticky CUDA error nothing more works in this process. */
 static void leave_if_spoiled(void)
 {
