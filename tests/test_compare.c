@@ -44,15 +44,15 @@ static const char *row_of(program_result r, const char *name)
     return row;
 }
 
-/* Steps take 2 ms, apart from the first and the one after a validation. */
+/* The first seed's steps take 2 ms, apart from the first and the one after a validation. */
 static void forge_scores(const char *variant, const char *metric, const double scores[3])
 {
     for (int i = 0; i < 3; i++)
         test_write(
             test_format("n_compare/%s/seed%d/n_metrics.csv", variant, i + 1),
             test_format("step,seconds,loss,rate,%s,other\n1,5,1,1,,\n2,5.002,1,1,0,0\n3,9,1,1,,\n"
-                        "4,9.002,1,1,%g,0.25\n",
-                        metric, scores[i]));
+                        "4,%g,1,1,%g,0.25\n",
+                        metric, 9.002 + i, scores[i]));
 }
 
 #define THREE_VARIANTS                                                                             \

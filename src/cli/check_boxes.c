@@ -118,7 +118,7 @@ static detection_list list_truth(detection *room, const labelled_box *truth, int
 {
     int count = 0;
     for (; count < max_boxes && truth[count].bounds.w > 0; count++)
-        room[count] = (detection){truth[count].bounds, 1, truth[count].class_id, count};
+        room[count] = (detection){truth[count].bounds, -1, truth[count].class_id, count};
     detection_list list = {room, count};
     detections_order_by_box(list);
     return list;

@@ -31,7 +31,7 @@ typedef struct {
     compare_run *runs; /* seed 1 first */
 
     sample_summary score, difference; /* the second over the seeds that the baseline has too */
-    double step_seconds;
+    double step_seconds;              /* of the quickest run, which other work disturbed least */
     int failures;
 } compare_variant;
 

@@ -82,11 +82,10 @@ static void print_summary(FILE *to, const comparison *c)
     fputs("</table></div>\n<p>", to);
     compare_print_notes(to, c);
     fputs("<p>A difference is the variant's score less the baseline's, seed by seed, and its "
-          "interval is "
-          "Student's. It covers the luck of training, and not that of the validation set. Of "
-          "variants "
-          "that make no difference, 1 in 20 is still called better or worse. The time is that of a "
-          "training step; BFLOPs are for running on one input, and MiB the size of the weights.\n",
+          "interval is Student's. It covers the luck of training, and not that of the validation "
+          "set. Of variants that make no difference, 1 in 20 is still called better or worse. The "
+          "time is that of a training step in the quickest run; BFLOPs are for running on one "
+          "input, and MiB the size of the weights.\n",
           to);
 }
 

@@ -9,20 +9,21 @@
  * variants' runs of one seed are not independent, and are compared as a pair. */
 void compare_summarise(comparison *c)
 {
-    double scores[COMPARE_MOST_SEEDS], differences[COMPARE_MOST_SEEDS], times[COMPARE_MOST_SEEDS];
+    double scores[COMPARE_MOST_SEEDS], differences[COMPARE_MOST_SEEDS];
     int seeds = c->options->seeds;
     for (compare_variant *v = c->variants; v < c->variants + c->count; v++) {
         v->failures = 0;
+        v->step_seconds = NAN;
         for (int i = 0; i < seeds; i++) {
             const compare_run *run = &v->runs[i];
             scores[i] = run->score;
             differences[i] = v == c->variants ? NAN : run->score - c->variants->runs[i].score;
-            times[i] = isnan(run->score) ? NAN : metrics_step_seconds(&run->table);
+            if (!isnan(run->score))
+                v->step_seconds = fmin(v->step_seconds, metrics_step_seconds(&run->table));
             v->failures += run->failed;
         }
         v->score = statistics_summarise(scores, seeds);
         v->difference = statistics_summarise(differences, seeds);
-        v->step_seconds = statistics_summarise(times, seeds).mean;
     }
 }
 
