@@ -125,7 +125,7 @@ static void write_three_forms(void)
                "set/images/val/a0.png\nset/images/val/a1.png\nset/images/val/a2.png\n");
     write_coco("set/annotations/instances_val.json", IMAGE(2) "," IMAGE(0) "," IMAGE(1),
                BOX(0, 7, "0, 0, 8, 8", "") "," BOX(2, 7, "16, 0, 8, 8", "") "," BOX(
-                   1, 7, "8, 0, 8, 8", "") "," BOX(2, 3, "12, 20, 8, 8",
+                   1, 7, "8, 0, 8, 8", "") "," BOX(2.0, 3.0, "12, 20, 8, 8",
                                                    "") "," BOX(0, 3, "20, 20, 9, 9",
                                                                ", \"iscrowd\": true"));
     test_write("coco.data", "train=set/annotations/instances_val.json\nvalid=set/annotations/"

@@ -71,7 +71,8 @@ TEST(a_prompt_comes_only_when_the_last_picture_is_whole)
         "prompt() { while read -r -d : text && [[ $text != *Path ]]; do :; done "
         "<&\"${COPROC[0]}\"; }\n"
         "prompt\n"
-        "for i in 0 1; do echo img/a$i.png >&\"${COPROC[1]}\"; prompt; mv predictions.jpg $i.jpg; "
+        "for i in 0 1; do printf 'img/a%d.png\\n\\n' $i >&\"${COPROC[1]}\"; prompt; mv "
+        "predictions.jpg $i.jpg; "
         "done\n";
     char program[PATH_MAX];
     assert_non_null(realpath(test_get_options()->program, program));

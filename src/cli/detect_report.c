@@ -43,6 +43,23 @@ static bool check_path(const detect_options *o, int form, const input_list *inpu
     return true;
 }
 
+static bool find_coco_ids(detect_report *r, arena *a, const input_list *inputs, error *err)
+{
+    const char *data = r->options->data;
+    const coco_file *source = r->coco = inputs->has_video ? NULL : inputs->coco;
+    coco_file named;
+    if (!source && data && path_is_coco(data)) {
+        if (!coco_read(&named, a, data, err)) return false;
+        source = &named;
+        error_warn(err,
+                   "%s: gives the categories' ids, but the images' come from their names\n  fix: "
+                   "to have both from it, give it in place of the images",
+                   data);
+    }
+    r->categories = coco_category_ids(source, a, r->names, r->net->detector.classes, err);
+    return r->categories != NULL;
+}
+
 bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err)
 {
     const detect_options *o = r->options;
@@ -54,10 +71,7 @@ bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, er
             return false;
         r->streams[form] = r->files[form].stream ? r->files[form].stream : stdout;
     }
-    r->coco = inputs->has_video ? NULL : inputs->coco;
-    if (r->streams[FORM_COCO] &&
-        !(r->categories = coco_category_ids(r->coco, a, r->names, r->net->detector.classes, err)))
-        return false;
+    if (r->streams[FORM_COCO] && !find_coco_ids(r, a, inputs, err)) return false;
     if (detect_prints_lines(o)) r->streams[FORM_LINES] = stdout;
     for (int form = 0; form < FORM_COUNT; form++)
         if (r->streams[form]) fputs(punctuation[form].opening, r->streams[form]);

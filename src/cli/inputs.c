@@ -37,9 +37,12 @@ static bool add_list(input_list *inputs, arena *a, const char *list, error *err)
 
 static bool add_standard_input(name_list *paths, arena *a, error *err)
 {
-    for (const char *path = NULL; input_list_read(&path, a, err);)
-        if (!path || !name_list_add(paths, a, path, err)) return !path;
-    return false;
+    const char *path = NULL;
+    for (bool ended = false; !ended;)
+        if (!input_list_read(&path, &ended, a, err) ||
+            (path && !name_list_add(paths, a, path, err)))
+            return false;
+    return true;
 }
 
 static bool add_operand(input_list *inputs, arena *a, const char *operand, error *err)
@@ -93,14 +96,14 @@ static bool resolve_line(const char **path, arena *a, char *line, size_t length,
     return *path != NULL;
 }
 
-bool input_list_read(const char **path, arena *a, error *err)
+bool input_list_read(const char **path, bool *ended, arena *a, error *err)
 {
     char *line = NULL;
     size_t capacity = 0;
-    bool sound = true;
+    ssize_t length = getline(&line, &capacity, stdin);
     *path = NULL;
-    for (ssize_t length; sound && !*path && (length = getline(&line, &capacity, stdin)) > 0;)
-        sound = resolve_line(path, a, line, (size_t)length, err);
+    *ended = length <= 0;
+    bool sound = *ended || resolve_line(path, a, line, (size_t)length, err);
     free(line);
     return sound;
 }

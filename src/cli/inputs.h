@@ -24,5 +24,5 @@ bool input_list_has(const input_list *inputs, const char *path);
 /* Whether input_list_read() would answer at once. */
 bool input_list_is_ready(void);
 
-/* Leaves `path` NULL at the end of standard input. */
-bool input_list_read(const char **path, arena *a, error *err);
+/* Reads one line of standard input. `path` is NULL if that is blank, or if there is none. */
+bool input_list_read(const char **path, bool *ended, arena *a, error *err);

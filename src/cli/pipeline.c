@@ -118,16 +118,17 @@ static void admit_video_frame(pipeline *p, frame *f)
     if (f->is_sound || f->video_frame == 1) f->id = ++p->ids;
 }
 
-/* Leaves the frame without a path if there are no more. */
+/* Leaves the frame without a path after the last input, and for a blank line. */
 static bool admit(pipeline *p, frame *f, error *err)
 {
     const name_list *paths = &p->inputs->paths;
     *f = (frame){0};
     if (!p->video) {
-        if (p->inputs->live && !input_list_read(&f->path, &p->memory, err)) return false;
-        if (p->inputs_begun < paths->count) f->path = paths->items[p->inputs_begun++];
+        if (p->inputs->live && !input_list_read(&f->path, &p->ended, &p->memory, err)) return false;
+        if (!p->inputs->live && !(p->ended = p->inputs_begun == paths->count))
+            f->path = paths->items[p->inputs_begun++];
         if (!f->path || !path_is_video(f->path) || !p->job->channels) {
-            f->id = ++p->ids;
+            if (f->path) f->id = ++p->ids;
             return true;
         }
         p->video = video_open(f->path, p->job->channels, &f->err);
@@ -202,15 +203,16 @@ static bool may_admit(const pipeline *p)
            (p->video || !p->inputs->live || input_list_is_ready());
 }
 
-/* A short batch costs as much as a whole one, so it runs only if no more frames can come. */
+/* For when no frame can be admitted. A short batch costs as much as a whole one, so it runs only if
+ * there is nothing else to wait for. */
 static int ready_batch(const pipeline *p)
 {
     int count = 0;
     while (count < p->job->batch && p->run + count < p->decoding &&
            !place_of(p, p->run + count)->busy)
         count++;
-    bool is_all = p->run + count == p->decoding && !may_decode(p) && !may_admit(p) &&
-                  (p->ended || p->delivered == p->run);
+    bool is_all =
+        p->run + count == p->decoding && !may_decode(p) && (p->ended || p->delivered == p->run);
     return count == p->job->batch || is_all ? count : 0;
 }
 
@@ -232,8 +234,7 @@ static bool take_step(pipeline *p, error *err)
         sound = admit(p, &newest->frame, err);
         pthread_mutex_lock(&p->lock);
         p->pixel_bytes += image_bytes(&newest->frame.image);
-        p->ended = !newest->frame.path;
-        p->admitted += !p->ended;
+        p->admitted += newest->frame.path != NULL;
     } else if ((count = ready_batch(p)) > 0) {
         pthread_mutex_unlock(&p->lock);
         sound = run_batch(p, count, err);

@@ -20,9 +20,24 @@ static int compare_ranks(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+static bool yields_to_any(suppression_rule rule, box b, const box *kept, int count, float limit)
+{
+    enum { RUN = 32 };
+    for (int first = 0; first < count; first += RUN) {
+        int end = MIN(first + RUN, count), near = 0;
+        for (int i = first; i < end; i++) near += box_iou_exceeds(kept[i], b, limit); /* in SIMD */
+        for (int i = first; near && i < end; i++)
+            if (box_suppresses(rule, kept[i], b, limit)) return true;
+    }
+    return false;
+}
+
 static bool is_suppressed(suppression_rule rule, box b, const box *kept, const box_grid *grid,
                           float limit)
 {
+    enum { QUICKER_THAN_A_SEARCH = 512 };
+    if (grid->count <= QUICKER_THAN_A_SEARCH)
+        return yields_to_any(rule, b, kept, grid->count, limit);
     box_search search = box_search_start(grid, b, limit);
     BOX_GRID_FOR (i, search, grid)
         if (box_suppresses(rule, kept[i], b, limit)) return true;

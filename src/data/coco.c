@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/tally.h"
+#include "base/text.h"
 #include "data/paths.h"
 
 #include <inttypes.h>
@@ -86,13 +87,24 @@ static bool read_array(reader *r, record_reader *read)
     return accept(r, ']') || fail_as_json(r, "a comma or ] is missing");
 }
 
+/* Tables of floats write 7 as 7.0. */
+static bool read_id(json_int_t *id, const json_t *record, const char *key)
+{
+    const json_t *value = json_object_get(record, key);
+    double real = json_real_value(value);
+    bool is_whole = json_is_real(value) && real == floor(real) && fabs(real) < 0x1p53;
+    *id = is_whole ? (json_int_t)real : json_integer_value(value);
+    return is_whole || json_is_integer(value);
+}
+
 static bool read_image(reader *r, json_t *record)
 {
     json_int_t id = 0;
     const char *name = NULL;
     double width = 0, height = 0;
-    if (json_unpack(record, "{sI ss sF sF}", "id", &id, "file_name", &name, "width", &width,
-                    "height", &height) != 0 ||
+    if (!read_id(&id, record, "id") ||
+        json_unpack(record, "{ss sF sF}", "file_name", &name, "width", &width, "height", &height) !=
+            0 ||
         fmin(width, height) < 1 || fmax(width, height) > INT_MAX)
         return fail(r, "an image lacks a field, or has a wrong one",
                     "give it a whole number as id, a file_name, a width and a height");
@@ -107,13 +119,14 @@ static bool read_category(reader *r, json_t *record)
 {
     json_int_t id = 0;
     const char *name = NULL;
-    if (json_unpack(record, "{sI ss}", "id", &id, "name", &name) != 0)
+    if (!read_id(&id, record, "id") || json_unpack(record, "{ss}", "name", &name) != 0)
         return fail(r, "a category lacks a field, or has a wrong one",
                     "give it a whole number as id, and a name");
     coco_category *added =
         ARENA_PUSH(r->memory, r->file->categories, r->file->category_count, r->err);
-    if (added) *added = (coco_category){id, .name = arena_format(r->memory, r->err, "%s", name)};
-    return added && added->name;
+    char *copy = added ? arena_format(r->memory, r->err, "%s", name) : NULL;
+    if (copy) *added = (coco_category){id, .name = text_trim(copy)};
+    return copy != NULL;
 }
 
 static coco_region *read_region(reader *r, json_t *record)
@@ -121,8 +134,9 @@ static coco_region *read_region(reader *r, json_t *record)
     loose_region *added = ARENA_PUSH(&r->scratch, r->regions, r->region_count, r->err);
     if (!added) return NULL;
     pixel_box *b = &added->region.bounds;
-    if (json_unpack(record, "{sI sI s[FFFF!]}", "image_id", &added->image, "category_id",
-                    &added->category, "bbox", &b->left, &b->top, &b->width, &b->height) != 0) {
+    if (!read_id(&added->image, record, "image_id") ||
+        !read_id(&added->category, record, "category_id") ||
+        json_unpack(record, "{s[FFFF!]}", "bbox", &b->left, &b->top, &b->width, &b->height) != 0) {
         fail(r, "a box lacks a field, or has a wrong one",
              "give it whole numbers as image_id and category_id, and a bbox of left, top, width "
              "and height");
@@ -138,6 +152,8 @@ static bool read_annotation(reader *r, json_t *record)
     coco_region *region = read_region(r, record);
     const json_t *area = json_object_get(record, "area"),
                  *crowd = json_object_get(record, "iscrowd");
+    if (region && (json_is_string(area) || json_is_string(crowd)))
+        return fail(r, "area or iscrowd is text", "write it without quotes");
     if (region && json_is_number(area)) region->area = json_number_value(area);
     if (region) region->crowd = json_is_true(crowd) || json_number_value(crowd) != 0;
     return region != NULL;

@@ -127,4 +127,5 @@ MATH_FN int box_search_next(box_search *s, const box_grid *grid)
     return found;
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `i` */
 #define BOX_GRID_FOR(i, search, grid) for (int i; (i = box_search_next(&(search), grid)) >= 0;)
