@@ -25,13 +25,6 @@ struct depthwise_job {
     int passes;     /* that a block makes */
 };
 
-__device__ __forceinline__ void add_product(pack<float> &sum, const pack<float> &a,
-                                            const pack<float> &b)
-{
-#pragma unroll
-    for (int k = 0; k < PACK; k++) sum.lane[k] += a.lane[k] * b.lane[k];
-}
-
 /* N pixels along a row, from `p` on; those outside the image are zero. */
 template <class T, int N>
 __device__ __forceinline__ void fetch_run(pack<T> (&run)[N], const tensor &t, point p, int channel,
@@ -77,7 +70,7 @@ __device__ __forceinline__ void convolve_strip(pack<float> (&sums)[STRIP], const
                              job.weights.stride),
                 row_exists && across < phase.x.taps));
         slide<TAPS, STEP>(run, [&](int i, int across, const pack<float> &pixel) {
-            add_product(sums[i], pixel, taps[across]);
+            pack_add_product(sums[i], pixel, taps[across]);
         });
     }
 }
@@ -144,7 +137,7 @@ __global__ void __launch_bounds__(THREADS, GRADIENT_BLOCKS)
         fetch_run(run, job.source, {p.n, p.y + down, p.x}, channel, true);
         fetch_run(grads, job.grad, result, channel, true);
         slide<TAPS, STEP>(run, [&](int i, int across, const pack<float> &pixel) {
-            add_product(sums.rows[across], pixel, pack_widen(grads[i]));
+            pack_add_product(sums.rows[across], pixel, pack_widen(grads[i]));
         });
     }
 

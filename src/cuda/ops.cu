@@ -29,6 +29,10 @@ void gpu_op(gpu_queue *q, const op &o)
     case OP_VOLUME_POOL_GRAD:
         if (!gpu_pool_cubes(q, o)) gpu_portable(q, o);
         break;
+    case OP_MULTIPLY:
+    case OP_MULTIPLY_GRAD:
+        if (!gpu_gate(q, o)) gpu_portable(q, o);
+        break;
     case OP_COPY:
         if (!gpu_copy_packs(q, o)) gpu_portable(q, o);
         break;

@@ -48,6 +48,13 @@ void gpu_update(gpu_queue *q, const op &o);
 void gpu_pool(gpu_queue *q, const op &o);
 void gpu_pool_tiles(gpu_queue *q, const op &o);
 
+/* out = factor * the sum over each image of in * [grad], + [addend]. All have one type. */
+void gpu_sum_images(gpu_queue *q, const op &o, float factor);
+
+/* OP_MULTIPLY and its gradient. Returns false, having queued nothing, unless the factor has one
+ * value for each image and channel. */
+bool gpu_gate(gpu_queue *q, const op &o);
+
 /* Returns false, having queued nothing, unless the op is a 16-bit maximum by 1 on a small map. */
 bool gpu_pool_planes(gpu_queue *q, const op &o);
 

@@ -175,6 +175,14 @@ __device__ __forceinline__ void pack_add(pack<float, N> &total, const pack<float
     for (int i = 0; i < N; i++) total.lane[i] += values.lane[i];
 }
 
+template <int N>
+__device__ __forceinline__ void pack_add_product(pack<float, N> &sum, const pack<float, N> &a,
+                                                 const pack<float, N> &b)
+{
+#pragma unroll
+    for (int i = 0; i < N; i++) sum.lane[i] += a.lane[i] * b.lane[i];
+}
+
 /* out = values + [addend], with zeros in the spare lanes. */
 template <class T, int N>
 __device__ __forceinline__ void pack_store_result(const op &o, size_t pixel, int channel,

@@ -170,32 +170,6 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
     });
 }
 
-/* The sum of each whole image. A block takes a strip of one image; the image is the group. */
-template <class T>
-static __global__ void __launch_bounds__(STRIP_THREADS)
-    image_sum_kernel(const __grid_constant__ op o, strip_walk walk)
-{
-    __shared__ pack<float> staged[STRIP_THREADS];
-    await_previous_kernel();
-    int channel = walk.channel();
-    pack<float> sum = {};
-    auto fetch = [&](uint32_t pixel) { return pack_fetch(tensor_at<T>(o.in, pixel, channel)); };
-    auto add = [&](uint32_t, const pack<T> &raw) { pack_add(sum, pack_widen(raw)); };
-    if (channel < walk.lanes) walk.visit<4 * STRIP_DEPTH<T>>(fetch, add);
-
-    pack<float> *mine = &staged[threadIdx.y * blockDim.x + threadIdx.x];
-    for (uint32_t half = blockDim.y / 2; half > 0; half /= 2) {
-        if (threadIdx.y >= half && threadIdx.y < 2 * half) *mine = sum;
-        __syncthreads();
-        if (threadIdx.y < half) pack_add(sum, mine[half * blockDim.x]);
-    }
-    if (threadIdx.y > 0 || channel >= walk.lanes) return;
-    float factor = pool_factor(o, 0, 0);
-#pragma unroll
-    for (int i = 0; i < PACK; i++) sum.lane[i] *= factor;
-    pack_store_result<T>(o, walk.group(), channel, sum);
-}
-
 static bool is_sum(const op &o)
 {
     return o.pool.kind == POOL_SUM || o.pool.kind == POOL_AVERAGE;
@@ -204,21 +178,6 @@ static bool is_sum(const op &o)
 static map_shape shape_of(const tensor &t)
 {
     return {divisor(t.h), divisor(t.w)};
-}
-
-static void sum_images(gpu_queue *q, const op &o)
-{
-    /* Strips narrow to one sector while that helps to fill the GPU. */
-    int packs = DIVIDE_UP(o.in.c, PACK), width = 32;
-    while (width > 2 &&
-           (width >= 2 * packs || DIVIDE_UP(packs, width) * o.in.n < 4 * q->card.multiprocessors))
-        width /= 2;
-    uint32_t pixels = o.in.h * o.in.w, rows = STRIP_THREADS / width;
-    strip_walk walk = {o.in.c, packs * PACK, pixels, SWEEP_DOWN, 0, rows, pixels};
-    launch_shape shape = {dim3(DIVIDE_UP(packs, width), 1, o.in.n), dim3(width, rows)};
-    with_element_type(o.in.type, [&](auto element) {
-        queue_launch(q, "pool images", image_sum_kernel<decltype(element)>, shape, o, walk);
-    });
 }
 
 template <int ROWS, int COLUMNS>
@@ -245,7 +204,8 @@ static void pool_forward(gpu_queue *q, const op &o)
     else if (side <= 3)
         pool_small_windows<3, 3>(q, o);
     else if (whole_image && is_sum(o) && o.in.n <= MAX_GRID_SIDE)
-        sum_images(q, o);
+        gpu_sum_images(q, o,
+                       o.pool.scale / (o.pool.kind == POOL_AVERAGE ? (float)o.in.h * o.in.w : 1));
     else if (!gpu_pool_planes(q, o))
         gpu_pool_tiles(q, o);
 }

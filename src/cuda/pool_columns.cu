@@ -146,10 +146,11 @@ static __device__ __forceinline__ void walk_tile(const op &o, const column_grid 
 #pragma unroll 2
     for (; walker.y < end; walker.advance()) {
 
+        window_rest<T> next = walker.fetch_rest(1);
         add_window(sums, first_row, rest, o.pool, walker.has_window(0));
 #pragma unroll
         for (int i = 0; i < SIDE; i++) first_row[i] = rest.cells[1][i];
-        rest = walker.fetch_rest(1);
+        rest = next;
         for (int row = 0; row < 2; row++) handed[walker.y & 1][row][thread] = sums[row][2];
         __syncthreads();
 #pragma unroll

@@ -289,6 +289,21 @@ void build_copy(trial *t, int number)
     trial_sum_output(t, out);
 }
 
+/* One factor for each image and channel, on maps large enough for a GPU to cut into parts. */
+void build_gate(trial *t, int number)
+{
+    op *o = &t->op;
+    tensor map = trial_dense(t->type, trial_between(t, 1, 3), trial_between(t, 1, 20 + 12 * number),
+                             trial_between(t, 1 + 6 * number, 90), TRIAL_PICK(t, 5, 16, 40));
+    tensor gate = trial_dense(t->type, map.n, 1, 1, map.c);
+    add_input(t, &o->in, map, 2);
+    if (o->kind == OP_MULTIPLY) add_input(t, &o->other, gate, 2);
+    if (o->kind == OP_MULTIPLY_GRAD) add_input(t, &o->grad, map, 1);
+    if (o->kind == OP_POOL)
+        o->pool = (pool_settings){{{map.h, 1, 1, 0}, {map.w, 1, 1, 0}}, POOL_AVERAGE, .scale = 1};
+    trial_sum_output(t, o->kind == OP_MULTIPLY ? map : gate);
+}
+
 void build_multiply(trial *t, int number)
 {
     op *o = &t->op;

@@ -20,7 +20,7 @@ void add_norm_sums(trial *t, tensor shape);
 void add_norm_grad(trial *t);
 
 trial_builder build_norm_sums, build_activate_pooled, build_moments, build_rolling_stats,
-    build_activate, build_pool, build_max_by_one, build_soft_overlap, build_volume_pool,
+    build_activate, build_pool, build_max_by_one, build_gate, build_soft_overlap, build_volume_pool,
     build_correlate, build_copy, build_multiply, build_affine, build_resize, build_gather,
     build_dropout, build_share, build_softmax, build_softmax_loss, build_planar, build_convert,
     build_update;
