@@ -141,7 +141,7 @@ DARKNET_API bool darknet_flow(darknet_model *m, const darknet_image frames[2],
 typedef struct {
     int64_t step, steps; /* done so far, and in all */
     double loss;         /* a moving average */
-    const char *metric;  /* such as "mAP50"; NULL until the first validation */
+    char metric[32];     /* such as "mAP50"; empty until the first validation */
     double score;        /* at the latest validation */
     char weights[4096];  /* at the end: the best file, or after a stop the one to go on from */
 } darknet_progress;

@@ -65,7 +65,7 @@ class Progress(c.Structure):
         ("step", c.c_int64),
         ("steps", c.c_int64),
         ("loss", c.c_double),
-        ("metric", c.c_char_p),
+        ("metric", c.c_char * 32),
         ("score", c.c_double),
         ("weights", c.c_char * 4096),
     )

@@ -26,7 +26,8 @@ static void note_status(darknet_progress *now, const train_status *status)
 {
     now->step = status->step;
     now->loss = status->history.average_loss;
-    now->metric = status->score.metrics[0].name;
+    if (train_score_exists(&status->score))
+        snprintf(now->metric, sizeof now->metric, "%s", status->score.metrics[0].name);
     now->score = status->score.metrics[0].value;
 }
 
