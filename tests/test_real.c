@@ -263,6 +263,9 @@ DEVICE_TEST(yolo_fastest_reaches_the_stored_map, EVERY_TYPE)
         RUN_REAL(NULL, "eval", FASTEST_CFG, FASTEST_WEIGHTS, "--data", "coco-mini/coco-mini.data");
     assert_contains(run.out, "on 128 images with 898 boxes");
     double tolerance = test_type() == DTYPE_F32 ? 0.001 : 0.003;
+    const char *coco =
+        after(read_real("coco-mini/expected-coco-metrics.json"), "full_detector_valid");
+    assert_near(number_after(run.out, "COCO  AP "), number_after(coco, "\"AP\": "), 3 * tolerance);
     static const char *const overlaps[] = {"50", "75"};
     /* So few boxes reach 0.75 that one of them, in a rare class, is worth more than the tolerance.
      * That score is therefore compared in fp32 alone. */
