@@ -220,6 +220,13 @@ TEST(heads_must_agree_on_the_classes)
     assert_contains(message, "classes=2 (line 8)");
 }
 
+TEST(heads_must_agree_on_the_map)
+{
+    const char *layers =
+        test_format(CONV(21) YOLO(2) "map=%s\n" ROUTE YOLO(2), test_write("ids.txt", "1\n0\n"));
+    assert_contains(refusal(layers), "another map");
+}
+
 TEST(every_mask_entry_needs_an_anchor)
 {
     assert_contains(refusal(CONV(21) "[yolo]\nclasses=2\nnum=3\nmask=3,4,5\nanchors=1,2,3,4,5,6\n"),

@@ -2,6 +2,7 @@
 #include "support/network.h"
 #include "support/storage.h"
 
+#include "net/build.h"
 #include "tasks/forward.h"
 
 #include <math.h>
@@ -238,6 +239,16 @@ DEVICE_TEST(cbn_normalises_by_the_subdivisions_so_far, EVERY_TYPE)
         rolling_mean += mean / BATCH;
     }
     assert_near(network_weights(p.net).values[2], rolling_mean, tolerance());
+}
+
+TEST(cbn_is_refused_for_a_share_of_the_batch)
+{
+    net *n = network_open(test_write("n.cfg", NET(1) "[conv]\ncbn=1\n"));
+    graph g = {test_arena(), test_error(),     .training = true,
+               .images = 1,  .norm_groups = 1, .other_images = 1};
+    g.image = graph_map(&g, H, W, 1);
+    assert_false(net_build_layers(&(tensor){0}, &(detector_traits){0}, &g, n));
+    assert_contains(test_error()->message, "ranks cannot share");
 }
 
 DEVICE_TEST(crop_takes_the_middle_in_inference, EVERY_TYPE)

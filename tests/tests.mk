@@ -51,9 +51,11 @@ address-check:
 # THREADED='*' runs every test so, which takes many minutes.
 THREADED = threads 'dataset/unreadable*' 'sample/a_batch_depends*' 'checkpoint/a_signal*' \
            'commands/an_unreadable*' 'api/*threads*'
+THREADED_FILES = $(foreach name,$(subst ',,$(THREADED)),tests/test_$(firstword $(subst /, ,$(name))).c)
 thread-check: export TSAN_OPTIONS = halt_on_error=1
 thread-check:
-	@$(MAKE) $(call sanitized,thread,thread) test ARGS="--quick $(ARGS) $(THREADED)"
+	@$(MAKE) $(call sanitized,thread,thread) test ARGS="--quick $(ARGS) $(THREADED)" \
+	    SUITES="$(patsubst tests/test_%.c,%,$(sort $(wildcard $(THREADED_FILES))))"
 
 ARM_SOURCES := $(wildcard src/cpu/*.c tests/oracle/*.c tests/arm_*.c tests/support/build_*.c) \
                $(patsubst %,src/base/%.c,arena error host threads) src/graph/op.c \

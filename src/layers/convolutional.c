@@ -151,6 +151,10 @@ static bool build(tensor *out, graph *g, const layer_site *at, const void *parse
     tensor in = at->previous;
     int padding = k->pad ? k->size / 2 : k->padding;
     if (!check(at, k, padding, g->err)) return false;
+    if (k->batch_normalize == 2 && g->training && g->other_images)
+        return cfg_fail(g->err, at->cfg, k->cbn ? "cbn" : "batch_normalize",
+                        "takes statistics across subdivisions, which ranks cannot share\n"
+                        "  fix: use batch_normalize=1 without cbn, or train on one GPU");
 
     int stride_y = k->stride_y ? k->stride_y : k->stride;
     int stride_x = k->stride_x ? k->stride_x : k->stride;

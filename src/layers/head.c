@@ -56,6 +56,17 @@ static bool check_classes(const layer_site *at, const graph *g, int classes)
                     classes, at->detector->classes, entry ? entry->line : earlier->line);
 }
 
+/* The labels are renumbered once, for all heads. */
+static bool check_map(const layer_site *at, cfg_ints map, error *err)
+{
+    cfg_ints earlier = at->detector->class_map;
+    bool same = map.count == earlier.count;
+    for (int i = 0; same && i < map.count; i++) same = map.items[i] == earlier.items[i];
+    return same || !at->detector->classes ||
+           cfg_fail(err, at->cfg, "map",
+                    "has another map than the head before it\n  fix: give all heads the same map=");
+}
+
 /* 0 if the key is absent or is no count. Its own layer reports that. */
 static int written_count(const cfg_section *section, const char *key)
 {
@@ -140,6 +151,7 @@ bool head_build(tensor *out, graph *g, const layer_site *at, const head_keys *wr
         return refuse_channels(at, &settings, g->err);
     cfg_ints map = {0};
     if (k->map && !head_read_map(&map, g, at, k->map, k->classes)) return false;
+    if (!check_map(at, map, g->err)) return false;
     *at->detector =
         (detector_traits){k->classes, k->max, k->jitter, k->resize, k->random, map, settings.tree};
 
