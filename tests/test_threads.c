@@ -31,7 +31,7 @@ TEST(runs_every_item_once)
         for (int round = 0; round < 1000; round++) {
             int items = round % (MAX_ITEMS + 1), total = 0;
             visits v = {0};
-            thread_pool_keep_awake(pool, round % 8 < 3);
+            if (round == 500) thread_pool_keep_awake(pool);
             thread_pool_run(pool, (size_t)items, visit, &v);
             for (int i = 0; i < MAX_ITEMS; i++) assert_int_equal(v.of_item[i], i < items);
             for (int i = 0; i < threads; i++) total += v.of_thread[i];

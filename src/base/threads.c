@@ -19,7 +19,7 @@
 /* A waiting thread spins for longer than the gap between two layers. Then it sleeps, unless the
  * pool is kept awake: in that case it first offers its core to any other thread that wants it. */
 #define SPIN_SECONDS 50e-6
-#define YIELD_SECONDS 5e-3
+#define YIELD_SECONDS 1e-3
 
 /* A number that threads can wait on. */
 typedef struct {
@@ -151,9 +151,9 @@ int thread_pool_size(const thread_pool *pool)
     return pool->size;
 }
 
-void thread_pool_keep_awake(thread_pool *pool, bool awake)
+void thread_pool_keep_awake(thread_pool *pool)
 {
-    atomic_store(&pool->awake, awake);
+    atomic_store(&pool->awake, true);
 }
 
 void thread_pool_run(thread_pool *pool, size_t items, thread_task *task, void *context)

@@ -15,8 +15,9 @@ thread_pool *thread_pool_open(int threads, error *err);
 void thread_pool_close(thread_pool *pool);
 int thread_pool_size(const thread_pool *pool);
 
-/* For a run of loops with little between them. Otherwise idle threads soon sleep. */
-void thread_pool_keep_awake(thread_pool *pool, bool awake);
+/* For a pool whose loops follow one another closely: idle threads then wait longer before they
+ * sleep. */
+void thread_pool_keep_awake(thread_pool *pool);
 
 /* Calls `task` once for every item, in no fixed order, and returns when all are done. */
 void thread_pool_run(thread_pool *pool, size_t items, thread_task *task, void *context);

@@ -38,6 +38,7 @@ static winograd_block block_of(const winograd_job *job, int block, int thread)
     winograd_block b = job->block;
     b.inputs += thread * job->thread_floats;
     b.sums += thread * job->thread_floats;
+    b.factors += thread * job->thread_floats;
     b.tiles = MIN(b.tiles, job->tiles.count - block * b.tiles);
     return b;
 }
@@ -102,9 +103,14 @@ void sweep_by_winograd(cpu_queue *q, const sweep *s, const op *o)
     b->input_pitch = tiles_point_pitch(b->tiles, s->kernels->winograd_chunk);
     b->sum_pitch = tiles_point_pitch(b->tiles, s->layout.panel);
     size_t inputs = tiles_input_floats(&job.tiles, b);
-    job.thread_floats = inputs + MAX(POINTS * b->sum_pitch, tiles_point_pitch(1, s->channels));
+    size_t factors = POINTS * tiles_point_pitch(s->kernels->winograd_chunk, s->layout.panel);
+    size_t sums = MAX(POINTS * b->sum_pitch, tiles_point_pitch(1, s->channels)); /* or the zeros */
+    job.thread_floats = inputs + factors + sums;
     b->inputs = cpu_scratch(q, q->threads * job.thread_floats, sizeof(float));
-    b->sums = b->inputs ? b->inputs + inputs : NULL;
+    if (!q->dry_run) {
+        b->factors = b->inputs + inputs;
+        b->sums = b->factors + factors;
+    }
     grid_run(q, (grid){DIVIDE_UP(job.tiles.count, b->tiles), s->panels, s->panels, transform_block,
                        convolve_panel, &job});
 }

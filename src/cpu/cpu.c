@@ -168,10 +168,7 @@ static device_program *compile(device *d, const op *ops, int count, error *err)
 
 static void run(device *d, device_program *program)
 {
-    thread_pool *pool = ((cpu_device *)d)->queue.pool;
-    thread_pool_keep_awake(pool, true);
     for (int i = 0; i < program->count; i++) run_op(d, &program->ops[i], false);
-    thread_pool_keep_awake(pool, false);
 }
 
 static void discard(device *d, device_program *program)
@@ -216,6 +213,7 @@ device *cpu_open_with(const cpu_kernels *kernels, int threads, error *err)
         thread_pool_close(pool);
         return out_of_memory(sizeof *cpu, err);
     }
+    thread_pool_keep_awake(pool);
     threads = thread_pool_size(pool);
     cpu->queue = (cpu_queue){kernels, pool, threads, .cache_bytes = host_cache_bytes()};
     cpu->base = (device){

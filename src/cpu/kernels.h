@@ -97,6 +97,7 @@ static inline int tile_cell(int y, int x)
  * and the sums [point][tile][winograd_lanes]. */
 typedef struct {
     float *inputs, *sums;
+    float *factors;                /* room for a chunk of a panel's transformed weights */
     size_t input_pitch, sum_pitch; /* between points */
     int tiles, channels;
 } winograd_block;

@@ -11,27 +11,32 @@ typedef struct {
     float r[SAMPLE_RUN], g[SAMPLE_RUN], b[SAMPLE_RUN];
 } colour_run;
 
+/* A pixel and the next are one load. In the last column the pair starts a pixel early. */
+KERNEL_INLINE void fetch_pairs(uint64_t *restrict pairs, const sample_tile *tile, int row,
+                               const int *lefts, int count)
+{
+    const uint32_t *pixels = (const uint32_t *)tile->pixels + (size_t)row * tile->width;
+    if (tile->width == 1)
+        for (int i = 0; i < count; i++) pairs[i] = (uint64_t)pixels[0] << 32;
+    else
+        for (int i = 0; i < count; i++) memcpy(&pairs[i], pixels + lefts[i], sizeof *pairs);
+}
+
 KERNEL_INLINE void blend_run(colour_run *restrict to, const sample_tile *restrict tile, int x,
                              int y, int count)
 {
     sample_taps down = sample_locate(tile->y, tile->height, y);
-    int lefts[SAMPLE_RUN], rights[SAMPLE_RUN];
-    uint32_t corners[4][SAMPLE_RUN];
+    int lefts[SAMPLE_RUN];
+    uint64_t upper[SAMPLE_RUN], lower[SAMPLE_RUN];
+    for (int i = 0; i < count; i++) lefts[i] = sample_locate(tile->x, tile->width, x + i).after - 1;
+    fetch_pairs(upper, tile, down.before, lefts, count);
+    fetch_pairs(lower, tile, down.after, lefts, count);
     for (int i = 0; i < count; i++) {
         sample_taps across = sample_locate(tile->x, tile->width, x + i);
-        lefts[i] = across.before;
-        rights[i] = across.after;
-    }
-    for (int i = 0; i < count; i++) {
-        sample_corners fetched = sample_fetch(tile, lefts[i], rights[i], down);
-        corners[0][i] = fetched.upper_left;
-        corners[1][i] = fetched.upper_right;
-        corners[2][i] = fetched.lower_left;
-        corners[3][i] = fetched.lower_right;
-    }
-    for (int i = 0; i < count; i++) {
-        sample_corners around = {corners[0][i], corners[1][i], corners[2][i], corners[3][i]};
-        rgb colour = sample_blend(tile, around, sample_locate(tile->x, tile->width, x + i), down);
+        across.fraction += (float)(across.before - lefts[i]);
+        sample_corners around = {(uint32_t)upper[i], (uint32_t)(upper[i] >> 32), (uint32_t)lower[i],
+                                 (uint32_t)(lower[i] >> 32)};
+        rgb colour = sample_blend(tile, around, across, down);
         to->r[i] = colour.r;
         to->g[i] = colour.g;
         to->b[i] = colour.b;

@@ -2,9 +2,9 @@
  * usual 1 and 2 would lose two more bits. The divisions by the points' differences belong to the
  * results' transform, where they cost nothing, and leave the weights' with six operations.
  *
- * The weights of a chunk of channels are transformed for one row of points at a time, into the
- * first-level cache. Up to WINOGRAD_ROWS tiles by two vectors of sums then stay in registers for
- * the chunk, so the limit is the FMA units. */
+ * The weights are transformed for a chunk of channels at a time. At each point, up to WINOGRAD_ROWS
+ * tiles by two vectors of sums then stay in registers for the chunk, so the limit is the FMA units.
+ */
 #pragma once
 
 #include "cpu/kernels/vector.h"
@@ -20,8 +20,8 @@
 enum {
     WINOGRAD_LANES = 2 * VECTOR_LANES,
     WINOGRAD_CHUNK = VECTOR_LANES > PACK ? 32 : 64,
+    FACTOR_PITCH = WINOGRAD_CHUNK * WINOGRAD_LANES + 16, /* see tiles_point_pitch */
     WINOGRAD_ROWS = VECTOR_REGISTERS == 32 ? 13 : 6,
-    STEPS_AT_ONCE = 4,
 };
 
 /* The values at the points, along one axis. */
@@ -44,11 +44,13 @@ KERNEL_INLINE point_line transform_cells(point_line cells)
     }};
 }
 
-KERNEL_INLINE point_line transform_taps(wide first, wide middle, wide last)
+/* Takes the first three of the line. */
+KERNEL_INLINE point_line transform_taps(point_line taps)
 {
-    wide near = first + NEAR2 * last, far = first + FAR2 * last;
-    return (point_line){{first, near + NEAR * middle, near - NEAR * middle, far + FAR * middle,
-                         far - FAR * middle, last}};
+    const wide *g = taps.at;
+    wide near = g[0] + NEAR2 * g[2], far = g[0] + FAR2 * g[2];
+    return (point_line){
+        {g[0], near + NEAR * g[1], near - NEAR * g[1], far + FAR * g[1], far - FAR * g[1], g[2]}};
 }
 
 /* Gives the first TILE_SIDE of the line. */
@@ -179,41 +181,28 @@ KERNEL void winograd_filters(const filter_gradients *gradients, const float *poi
     }
 }
 
-typedef float chunk_factors[WINOGRAD_CHUNK * WINOGRAD_LANES];
-
-/* Tap x of the filter at `taps`, transformed downward to the row of points `row`. */
-KERNEL_INLINE wide tap_at_row(const float *taps, ptrdiff_t x, int row)
-{
-    static const float places[POINTS_SIDE] = {0, NEAR, -NEAR, FAR, -FAR};
-    const ptrdiff_t down = (ptrdiff_t)3 * WINOGRAD_LANES;
-    const float *top = taps + x * WINOGRAD_LANES;
-    if (row == 0) return WIDE_AT(top);
-    if (row == POINTS_SIDE - 1) return WIDE_AT(top + 2 * down);
-    return WIDE_AT(top) +
-           places[row] * (WIDE_AT(top + down) + places[row] * WIDE_AT(top + 2 * down));
-}
-
-KERNEL void transform_weights(chunk_factors to[restrict POINTS_SIDE], const float *weights,
-                              int channels, int row)
+KERNEL void transform_weights(float *restrict factors, const float *weights, int channels)
 {
     for (ptrdiff_t k = 0; k < channels; k++) {
-        UNROLLED
         for (ptrdiff_t c = 0; c < WINOGRAD_LANES; c += VECTOR_LANES) {
             const float *taps = weights + k * 9 * WINOGRAD_LANES + c;
-            point_line line = transform_taps(tap_at_row(taps, 0, row), tap_at_row(taps, 1, row),
-                                             tap_at_row(taps, 2, row));
-            EACH (j, POINTS_SIDE) WIDE_AT(to[j] + k * WINOGRAD_LANES + c) = line.at[j];
+            point_line rows[POINTS_SIDE] = {0};
+            EACH (i, 3) {
+                EACH (j, 3) rows[i].at[j] = WIDE_AT(taps + (ptrdiff_t)(3 * i + j) * WINOGRAD_LANES);
+                rows[i] = transform_taps(rows[i]);
+            }
+            EACH (j, POINTS_SIDE)
+                store_column(factors + k * WINOGRAD_LANES + c, FACTOR_PITCH, j,
+                             transform_taps(column_of(rows, j)));
         }
     }
-    for (ptrdiff_t k = channels; k % STEPS_AT_ONCE; k++)
-        EACH (j, POINTS_SIDE) memset(to[j] + k * WINOGRAD_LANES, 0, WINOGRAD_LANES * sizeof(float));
 }
 
 /* sums[r] (+)= the sum over k of a[r][k] * b[k], at one point. */
 typedef struct {
     float *sums;
     const float *a, *b;
-    int depth; /* zeros follow, to a multiple of STEPS_AT_ONCE */
+    int depth;
     bool adds;
     fetcher weights;
 } point_product;
@@ -221,24 +210,18 @@ typedef struct {
 /* `rows` is a constant. Leaves `p` at the next rows. */
 KERNEL_INLINE void multiply_point_rows(point_product *p, int rows)
 {
-    const ptrdiff_t fetched = (ptrdiff_t)rows * STEPS_AT_ONCE;
     const float *a = p->a, *b = p->b, *next_a = a + (ptrdiff_t)rows * WINOGRAD_CHUNK;
     fetcher weights = p->weights;
     wide sums[WINOGRAD_ROWS][2];
     p->a = next_a;
     EACH (r, rows) sums[r][0] = sums[r][1] = (wide){0};
-    for (const float *end = a + p->depth; a < end; next_a += fetched) {
-        UNROLLED
-        for (int i = 0; i < fetched; i += 16) __builtin_prefetch(next_a + i);
-        EACH (i, DIVIDE_UP(WINOGRAD_LANES, 16)) fetch_next(&weights);
-        UNROLLED
-        for (int k = 0; k < STEPS_AT_ONCE; k++, a++, b += WINOGRAD_LANES) {
-            const wide first = WIDE_AT(b), second = WIDE_AT(b + VECTOR_LANES);
-            UNROLLED
-            for (ptrdiff_t r = 0; r < rows; r++) {
-                sums[r][0] += first * a[r * WINOGRAD_CHUNK];
-                sums[r][1] += second * a[r * WINOGRAD_CHUNK];
-            }
+    for (const float *end = a + p->depth; a < end; a++, b += WINOGRAD_LANES, next_a += rows) {
+        __builtin_prefetch(next_a);
+        fetch_next(&weights);
+        const wide first = WIDE_AT(b), second = WIDE_AT(b + VECTOR_LANES);
+        EACH (r, rows) {
+            sums[r][0] += first * a[(ptrdiff_t)r * WINOGRAD_CHUNK];
+            sums[r][1] += second * a[(ptrdiff_t)r * WINOGRAD_CHUNK];
         }
     }
     wide *to = (wide *)p->sums;
@@ -280,18 +263,16 @@ KERNEL void winograd_multiply(const winograd_block *b, const float *weights)
 {
     const int runs = DIVIDE_UP(b->tiles, WINOGRAD_ROWS);
     const float *inputs = b->inputs;
-    _Alignas(64) chunk_factors factors[POINTS_SIDE];
     for (int first = 0; first < b->channels; first += WINOGRAD_CHUNK) {
         point_product p = {.depth = MIN(WINOGRAD_CHUNK, b->channels - first), .adds = first > 0};
         const size_t floats = (size_t)9 * p.depth * WINOGRAD_LANES;
-        const int fetches = POINTS * runs * p.depth / STEPS_AT_ONCE * DIVIDE_UP(WINOGRAD_LANES, 16);
-        p.weights = fetcher_start(weights + floats, floats * sizeof(float), fetches);
+        p.weights =
+            fetcher_start(weights + floats, floats * sizeof(float), POINTS * runs * p.depth);
+        transform_weights(b->factors, weights, p.depth);
         for (int point = 0; point < POINTS; point++, inputs += b->input_pitch) {
-            if (point % POINTS_SIDE == 0)
-                transform_weights(factors, weights, p.depth, point / POINTS_SIDE);
             p.sums = b->sums + point * b->sum_pitch;
             p.a = inputs;
-            p.b = factors[point % POINTS_SIDE];
+            p.b = b->factors + (ptrdiff_t)point * FACTOR_PITCH;
             multiply_point(&p, b->tiles, runs);
         }
         weights += floats;
