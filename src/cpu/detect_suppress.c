@@ -52,8 +52,8 @@ static void suppress_list(void *context, size_t list, int thread)
     size_t slots = (size_t)o->in.w, count = 0;
     const uint8_t *states = slot_states(o->other, image);
     slot_rank *ranks = job->ranks + list * slots;
-    for (int slot = 0; slot < o->in.w; slot++) {
-        if (states[slot] != SLOT_FOUND) continue;
+    for (const uint8_t *at = states; (at = memchr(at, SLOT_FOUND, slots - (at - states))); at++) {
+        int slot = (int)(at - states);
         float score = slot_scores(o->in, image, slot)[class_id];
         if (score > 0) ranks[count++] = rank_of(score, slot);
     }
