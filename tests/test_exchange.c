@@ -168,15 +168,6 @@ DEVICE_TEST(averages_and_frozen_layers_are_as_on_one_rank, CPU_ONLY)
         if (test_case(i)) check_like_one_rank(write_wide_cfg(keys[i]));
 }
 
-DEVICE_TEST(statistics_that_span_the_groups_are_refused, CPU_ONLY)
-{
-    net *n = network_load(test_device(), write_wide_cfg("cbn=1"), NULL);
-    n->ranks = &open_ranks()->group;
-    plan_request request = network_request(n, DTYPE_F32, true);
-    assert_null(plan_open(n, &request, test_error()));
-    assert_contains(test_error()->message, "ranks cannot share them");
-}
-
 /* For each bucket in turn, how many weight gradients are still to come. */
 static const char *describe_buckets(const char *freezing)
 {

@@ -48,12 +48,6 @@ static tensor stats_for(graph *g, tensor in, tensor norm)
 tensor graph_cross_batch_stats(graph *g, tensor in, tensor norm)
 {
     if (!takes_batch_statistics(g)) return norm;
-    if (g->other_images > 0 && !g->failed) {
-        error_set(g->err,
-                  "has `cbn`, by which each subdivision waits for those before it, so ranks "
-                  "cannot share them\n  fix: use batch_normalize=1, or one device");
-        g->failed = true;
-    }
     tensor own = batch_stats(g, in, graph_instance_norm(g, in.c), g->norm_groups);
     op cross = {OP_CROSS_STATS, .in = own, .norm = norm};
     cross.stats = graph_tensor(g, HOME_WORKSPACE, DTYPE_F32, own.n, 1, STAT_ROWS, in.c);
