@@ -19,13 +19,20 @@ void queue_launch_untyped(gpu_queue *q, const char *name, const void *kernel, la
     if (q->dry_run || q->status != cudaSuccess) return;
     if (shape.shared_bytes > 0) allow_large_shared_memory(q, kernel);
 
-    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
-    early.val.programmaticStreamSerializationAllowed = 1;
-    unsigned count = q->card.launches_early && !q->joined;
+    cudaLaunchAttribute attributes[2] = {};
+    unsigned count = 0;
+    if (shape.cluster > 1) {
+        attributes[count].id = cudaLaunchAttributeClusterDimension;
+        attributes[count++].val.clusterDim = {1, 1, shape.cluster};
+    }
+    if (q->card.launches_early && !q->joined) {
+        attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
     q->joined = false;
 
     cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes,
-                                 q->stream,  &early,      count};
+                                 q->stream,  attributes, count};
     if (!gpu_check(&q->status, cudaLaunchKernelExC(&config, kernel, arguments))) {
         q->failed_kernel = name;
         return;

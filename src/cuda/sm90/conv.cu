@@ -11,7 +11,8 @@
  *
  * Shallow layers are limited by memory: their weights are loaded once, a patch of pixels serves all
  * taps, and the consumers take turns, so that one's epilogue overlaps the other's products. Deep
- * layers are limited by the tensor cores and by L2: the consumers work abreast on a larger tile. */
+ * layers are limited by the tensor cores and by L2: the consumers work abreast on a larger tile.
+ * Those with few tiles split the depth among blocks, as conv_split.cuh says. */
 #include "cuda/conv_phase.cuh"
 #include "cuda/ops.cuh"
 #include "cuda/sm90/conv_copy.cuh"
@@ -22,8 +23,9 @@
 __device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
 {
     enum { LINE_BYTES = 128, FETCHERS = CONSUMERS * WARPGROUP };
-    uint32_t fetcher = (blockIdx.y * gridDim.x + blockIdx.x) * FETCHERS + threadIdx.x % FETCHERS;
-    uint32_t step = gridDim.y * gridDim.x * FETCHERS * LINE_BYTES;
+    uint32_t block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+ uint32_t fetcher = block * FETCHERS + threadIdx.x % FETCHERS;
+    uint32_t step = gridDim.z * gridDim.y * gridDim.x * FETCHERS * LINE_BYTES;
 #pragma unroll 1
     for (uint32_t at = fetcher * LINE_BYTES; at < job.next_bytes; at += step)
         prefetch_to_l2(job.next_weights + at);
@@ -55,8 +57,8 @@ __device__ __forceinline__ void consume(const conv_job &job, int consumer)
             });
         if (GRADIENT && taps.fetches == 0) operands.pixels = first_fetch;
         wgmma_settle(sums);
-        if constexpr (GRADIENT)
-            results.finish_gradient(sums, at);
+        if (!GRADIENT && job.tiling.splits > 1) exchange_sums(job, sums);
+        if constexpr (GRADIENT) results.finish_gradient(sums, at);
         else
             results.finish_forward(sums, at);
     }
@@ -75,7 +77,8 @@ __device__ __forceinline__ void prepare_rings(const conv_job &job, int warp)
     ring_init(job.slab_ring[own / WARPGROUP_WARPS], 1, WARPGROUP_WARPS, own % WARPGROUP_WARPS,
               WARPGROUP_WARPS);
     ring_init(job.turns, 1, WARPGROUP_WARPS, own ^ 2, WARPS);
-    await_rings();
+    if (own == WARPS / 2) prepare_exchange(job);
+ await_rings(job);
 }
 
 template <class T, bool GRADIENT>
@@ -129,8 +132,7 @@ static CUtensorMap map_slab(gpu_queue *q, const conv_job &job, const tensor &t, 
 static slab_maps map_slabs(gpu_queue *q, const conv_job &job, const op &o, const tensor &t)
 {
     slab_maps maps = {};
-    int pixels = job.tiling.pixels;
-    for (int i = 0; i < job.phases; i++)
+    int pixels = job.own_pixels; for (int i = 0; i < job.phases; i++)
         maps.map[i] = map_slab(q, job, t, conv_phase_at(o, i), MIN(pixels, SLAB_PIXELS));
     if (job.phases == 1)
         maps.map[1] = map_slab(q, job, t, conv_phase_at(o, 0), (pixels - 1) % SLAB_PIXELS + 1);
@@ -143,7 +145,7 @@ static slab_maps map_pooled(gpu_queue *q, const conv_job &job, const tensor &poo
         return map_boxes(q, grid_of(pooled), WGMMA_ROWS, {PATCH_WIDTH / 2},
                          {pixels / PATCH_WIDTH / 2});
     };
-    return {{map(SLAB_PIXELS), map((job.tiling.pixels - 1) % SLAB_PIXELS + 1)}};
+    return {{map(SLAB_PIXELS), map((job.own_pixels - 1) % SLAB_PIXELS + 1)}};
 }
 
 static void map_operands(gpu_queue *q, conv_job *job, const op &o)
@@ -184,11 +186,13 @@ static void launch(gpu_queue *q, const op &o, conv_job job)
         job.partials =
             queue_scratch<float>(q, (size_t)o.stats.n * job.parts * 2 * job.summed_lanes);
 
-    launch_shape shape = {dim3(job.channel_tiles, job.walks), THREADS, ring_end(job.turns)};
+    unsigned splits = job.tiling.splits;
+    launch_shape shape = {dim3(job.channel_tiles, job.walks, splits), THREADS, ring_end(job.parts_ring), splits};
+    const char *name = splits > 1 ? "wgmma split" : job.tiling.patches ? "wgmma patches" : "wgmma runs";
     with_16_bit_type(o.out.type, [&](auto element) {
         using T = decltype(element);
         auto kernel = o.kind == OP_CONV ? conv_kernel<T, false> : conv_kernel<T, true>;
-        queue_launch(q, job.tiling.patches ? "wgmma patches" : "wgmma runs", kernel, shape, job);
+        queue_launch(q, name, kernel, shape, job);
     });
     if (tensor_exists(o.terms))
         gpu_finish_norm_sums(q, o, job.partials, job.parts);

@@ -9,6 +9,7 @@ constexpr double EPILOGUE_CYCLES = 380, SLAB_CYCLES = 540, EXPONENTIAL_CYCLES = 
                  SLOPES_CYCLES = 470;
 constexpr double ABREAST_FACTOR = 1.5; /* two epilogues share the schedulers */
 constexpr double LATENCY_CYCLES = 1900;
+constexpr double EXCHANGE_CYCLES = 1800, EXCHANGE_BYTES = 20;
 constexpr double L2_BYTES = 9700, MEMORY_BYTES = 2800, FIRST_LOAD_BYTES = 97;
 constexpr double L2_EXPOSED = 0.67; /* traffic costs power, and so time, even when it is hidden */
 
@@ -32,7 +33,7 @@ static double multiply_cycles(const conv_job &job)
 static double epilogue_cycles(const conv_job &job, const op &o)
 {
     return EPILOGUE_CYCLES * (1 + tensor_exists(o.terms)) +
-           DIVIDE_UP(job.tiling.pixels, SLAB_PIXELS) *
+           DIVIDE_UP(job.own_pixels, SLAB_PIXELS) *
                (SLAB_CYCLES + has_exponential(o.activation) * EXPONENTIAL_CYCLES +
                 tensor_exists(o.terms) * SLOPES_CYCLES);
 }
@@ -62,34 +63,24 @@ static double estimate_cycles(const conv_job &job, const gpu_card &card, const o
         job.tile_fetches * fetch_bytes +
         job.phases * tiling.bands() * tiling.pixels * SLAB_LINE_BYTES * result_tensors +
         1.0 * job.tile_bursts * job.weight_ring.slot_bytes / (job.resident_weights ? rounds : 1);
-    double l2 = tile_bytes * job.walks * job.channel_tiles / L2_BYTES;
+    double l2 = tile_bytes * job.walks * job.channel_tiles * tiling.splits / L2_BYTES;
     double bytes = op_estimate(&o).bytes;
     double memory = bytes < 0.75 * card.l2_bytes ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
 
     double start = (fetch_bytes + job.weight_ring.slot_bytes) / FIRST_LOAD_BYTES;
     double end = tiling.abreast ? 0 : epilogue / MIN(rounds * job.phases, CONSUMERS);
+    if (tiling.splits > 1) end += EXCHANGE_CYCLES + sent_bytes(job) / EXCHANGE_BYTES;
     return start +
            rounds *
                (overlapped({consume, l2, memory, starved_cycles(job, rounds)}) + L2_EXPOSED * l2) +
            end;
 }
 
-bool conv_job_choose(conv_job *job, const gpu_card &card, const op &o)
+/* Calls consider(tiling) for each that the op could have with this many splits. */
+template <class Consider>
+static void each_tiling(const op &o, int splits, Consider consider)
 {
     enum { MAX_BURST = 4 };
-    /* Half the warps would have no channels, and a pass of its own takes these sums faster. */
-    if (tensor_exists(o.terms) && has_exponential(o.activation) && o.in.c <= WGMMA_ROWS / 2)
-        return false;
-
-    double best = INFINITY;
-    auto consider = [&](conv_tiling tiling) {
-        conv_job candidate;
-        if (!conv_job_plan(&candidate, card, o, tiling)) return;
-        double cycles = estimate_cycles(candidate, card, o);
-        if (cycles >= best) return;
-        best = cycles;
-        *job = candidate;
-    };
     /* Patches have nothing to share in a 1 x 1 window, and scatter the reads; but pooling needs
      * them. */
     bool may_use_patches = o.weights.n * o.weights.h > 1 || tensor_exists(o.pooled);
@@ -97,6 +88,26 @@ bool conv_job_choose(conv_job *job, const gpu_card &card, const op &o)
         for (int abreast = 0; abreast <= (o.out.c > WGMMA_ROWS); abreast++)
             for (int pixels = WGMMA_MAX_COLUMNS; pixels > 0; pixels -= PIXEL_STEP)
                 for (int burst = 1; burst <= MAX_BURST; burst++)
-                    consider({patches == 1, abreast == 1, pixels, burst});
+                    consider(conv_tiling{patches == 1, abreast == 1, pixels, burst, splits});
+}
+
+bool conv_job_choose(conv_job *job, const gpu_card &card, const op &o)
+{
+    /* Half the warps would have no channels, and a pass of its own takes these sums faster. */
+    if (tensor_exists(o.terms) && has_exponential(o.activation) && o.in.c <= WGMMA_ROWS / 2)
+        return false;
+
+    double best = INFINITY;
+    double fewest_tiles = 1.0 * tensor_pixels(o.out) / WGMMA_MAX_COLUMNS * o.out.c / WGMMA_ROWS;
+    int most_splits = (int)fmin(fmax(card.multiprocessors / fewest_tiles, 1), MAX_SPLITS);
+    for (int splits = 1; splits <= most_splits; splits++)
+        each_tiling(o, splits, [&](conv_tiling tiling) {
+            conv_job candidate;
+            if (!conv_job_plan(&candidate, card, o, tiling)) return;
+            double cycles = estimate_cycles(candidate, card, o);
+            if (cycles >= best) return;
+            best = cycles;
+            *job = candidate;
+        });
     return best < INFINITY;
 }

@@ -1,6 +1,7 @@
 /* The warps of the convolution kernel that drive the copy engine. */
 #pragma once
 
+#include "cuda/sm90/conv_split.cuh"
 #include "cuda/sm90/conv_tiles.cuh"
 
 /* Fills a ring whose slots take several copies each. */
@@ -38,11 +39,12 @@ __device__ __forceinline__ void load_pixels(const conv_job &job)
         place origin = tile_place(job, at.tile, 0);
         origin.x = job.x.first + origin.x * job.x.step;
         origin.y = job.y.first + origin.y * job.y.step;
-        for (origin.c = 0; origin.c < job.chunks * job.chunk; origin.c += job.chunk)
+        origin.c = block_first_depth(job);
+ for (int chunk = 0; chunk < job.chunks; chunk++, origin.c += job.chunk)
             for (int t = taps.first; t < taps.end; t = job.taps[t].fetch_end) {
                 conv_tap tap = job.taps[t];
                 place corner = {origin.c, origin.x + tap.dx, origin.y + tap.dy, origin.n};
-                if (first) await_rings();
+                if (first) await_rings(job);
                 uint32_t to = filler.open(r, job.slot_fetches, job.fetch_bytes);
                 uint32_t barrier = filler.slot.filled(r);
                 if (first) await_previous_kernel();
@@ -64,14 +66,14 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
     int first_channel = block_first_channel(job), bands = job.tiling.bands();
     ring_filler filler;
     map_prefetch(job.weights);
-    await_rings();
+    await_rings(job);
     if (!job.settled_weights) await_previous_kernel();
     for (tile_cursor at; at.valid(job) && !(job.resident_weights && filler.slot.lap);
          at.advance(job)) {
         conv_phase_taps taps = job.phase[at.phase];
         for (int chunk = 0; chunk < job.chunks; chunk++)
             for (int t = taps.first; t < taps.end; t++) {
-                int depth = chunk * job.chunk, tap = job.taps[t].weights;
+                int depth = block_first_depth(job) + chunk * job.chunk, tap = job.taps[t].weights;
                 uint32_t to = filler.open(r, job.tiling.burst, job.weight_step_bytes);
 #pragma unroll 1
                 for (int band = 0; band < bands; band++) {
@@ -97,12 +99,12 @@ struct slab_cursor {
     }
     __device__ int pixels(const conv_job &job) const
     {
-        return min(job.tiling.pixels - pixel, SLAB_PIXELS);
+        return min(job.own_pixels - pixel, SLAB_PIXELS);
     }
     __device__ void advance(const conv_job &job, const ring &r)
     {
         slot.advance(r);
-        if ((pixel += SLAB_PIXELS) < job.tiling.pixels) return;
+        if ((pixel += SLAB_PIXELS) < job.own_pixels) return;
         pixel = 0;
         at.advance(job);
         if (!job.tiling.abreast) at.advance(job);
@@ -124,12 +126,11 @@ struct slab_target {
 __device__ __forceinline__ slab_target target_of(const conv_job &job, const slab_cursor &slab,
                                                  int first_channel)
 {
-    place at;
-    if (job.tiling.patches || job.phases > 1) {
-        at = tile_place(job, slab.at.tile, slab.pixel);
+    int pixel = (int)blockIdx.z * job.own_pixels + slab.pixel;
+ place at; if (job.tiling.patches || job.phases > 1) { at = tile_place(job, slab.at.tile, pixel);
     } else {
         group_place row = tile_in_group(job, slab.at.tile);
-        at = {0, row.tile * job.tiling.pixels + slab.pixel, row.group, 0};
+        at = {0, row.tile * job.tiling.pixels + pixel, row.group, 0};
     }
     at.c = first_channel;
     return {job.phases > 1 ? slab.at.phase : slab.pixels(job) < SLAB_PIXELS, at};
@@ -167,7 +168,7 @@ __device__ __forceinline__ void store_results(const conv_job &job, int consumer)
     if (job.has_out) map_prefetch(job.out.map[consumer]);
     if (job.has_addend) map_prefetch(job.addend.map[consumer]);
     if (job.stats || job.pools) map_prefetch(job.side.map[consumer]);
-    await_rings();
+    await_rings(job);
     await_previous_kernel();
     while (stored.at.valid(job)) {
         for (; lent + storing < r.slots && offered.at.valid(job); lent++, offered.advance(job, r))

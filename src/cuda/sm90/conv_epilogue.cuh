@@ -69,7 +69,7 @@ struct epilogue {
     __device__ __forceinline__ void each_slab(const tile_sums &sums, Prepare prepare, Finish finish)
     {
 #pragma unroll 1
-        for (int pixel = 0; pixel < job.tiling.pixels; pixel += SLAB_PIXELS, slot.advance(slabs)) {
+        for (int pixel = 0; pixel < job.own_pixels; pixel += SLAB_PIXELS, slot.advance(slabs)) {
             slab_values values;
             uint32_t address = slot.data(slabs) + lane_offset;
             bool offered = barrier_is_open(slot.filled(slabs), slot.lap);

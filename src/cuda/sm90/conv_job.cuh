@@ -16,6 +16,10 @@ enum {
     SLAB_LINE_BYTES = WGMMA_ROWS * ELEMENT_BYTES,
     POOL_CELLS = 4,
     SLAB_BYTES = SLAB_PIXELS * SLAB_LINE_BYTES,
+    MAX_SPLITS = 8,
+    OCTET = 8,             /* pixels of which a thread has four sums */
+    MAX_SPLIT_PIXELS = 96, /* that one block finishes */
+    PIXEL_SUMS_BYTES = WGMMA_ROWS * sizeof(float),
 };
 
 using tile_sums = float[WGMMA_MAX_COLUMNS / 2];
@@ -24,7 +28,8 @@ struct conv_tiling {
     bool patches; /* a tile is a rectangle, fetched with its halo; else a run, fetched per tap */
     bool abreast; /* the consumers take a band of 64 channels each; else they take tiles in turn */
     int pixels;
-    int burst; /* steps that share a slot of the rings, so that short ones need fewer barriers */
+    int burst;  /* steps that share a slot of the rings, so that short ones need fewer barriers */
+    int splits; /* blocks that share the depth of a tile: see conv_split.cuh */
 
     __host__ __device__ int bands() const
     {
@@ -89,16 +94,19 @@ struct conv_job {
     slab_maps side; /* the input of the batch norm whose sums are taken, or the pooled results */
     conv_tiling tiling;
 
-    /* The grid is [walk][channel tile]. A walk takes every `walks`-th tile of pixels. */
+    /* The grid is [split][walk][channel tile]. A walk takes every `walks`-th tile of pixels. */
     int channel_tiles, walks, tiles;
     divisor columns, rows; /* of an image: in tiles if they are patches, else in pixels */
     divisor group_tiles;   /* in a group of images that share statistics */
     int group_pixels;
     run_axis x, y;     /* over the source; their counts are the size of a phase's results */
-    int chunk, chunks; /* a step takes a chunk of the source's channels */
+    int chunk, chunks; /* a step takes a chunk of the source's channels, and a block so many */
+    int own_pixels;    /* of a tile, that a block finishes */
+    divisor own_octets;
 
     ring pixel_ring, weight_ring, slab_ring[CONSUMERS];
-    ring turns; /* barriers only */
+    ring turns;      /* barriers only */
+    ring parts_ring; /* one slot, for the sums of all splits; or none */
     uint32_t fetch_bytes, band_bytes;
     uint32_t pixel_step_bytes, weight_step_bytes; /* within a burst */
     int slot_fetches, pixel_readers;
@@ -129,6 +137,12 @@ struct conv_job {
     /* Slots of the two rings that all the phases of a tile take. */
     int tile_bursts, tile_fetches;
 };
+
+/* What a block sends to the others of its split, and gets from them. */
+__host__ __device__ inline int sent_bytes(const conv_job &job)
+{
+    return (job.tiling.pixels - job.own_pixels) * PIXEL_SUMS_BYTES;
+}
 
 /* The job with everything but its addresses. Returns false if the op cannot be tiled this way. */
 bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling tiling);

@@ -166,9 +166,10 @@ static bool plan_rings(conv_job *job, const gpu_card &card)
     conv_tiling tiling = job->tiling;
     int rounds = DIVIDE_UP(job->tiles, job->walks);
     int bursts = job->tile_bursts, fetches = job->tile_fetches;
-    int tile_slabs = DIVIDE_UP(tiling.pixels, SLAB_PIXELS);
+    int tile_slabs = DIVIDE_UP(job->own_pixels, SLAB_PIXELS);
+    int parts_bytes = tiling.splits > 1 ? tiling.pixels * PIXEL_SUMS_BYTES : 0;
     int slab_bytes = (int)job->side_offset + SLAB_BYTES / (job->pools ? POOL_CELLS : 1);
-    ring_budget budget = {(int)card.shared_bytes - BARRIER_AREA_BYTES};
+    ring_budget budget = {(int)card.shared_bytes - BARRIER_AREA_BYTES - parts_bytes};
     ring_budget::claim pixels = {
         (int)ROUND_UP(job->slot_fetches * job->fetch_bytes, SWIZZLE_PERIOD),
         MIN(rounds * fetches, MAX_PIXEL_SLOTS)};
@@ -208,6 +209,7 @@ static bool plan_rings(conv_job *job, const gpu_card &card)
     job->slab_ring[0] = ring_after(job->weight_ring, slabs.slots, slab_bytes);
     job->slab_ring[1] = ring_after(job->slab_ring[0], slabs.slots, slab_bytes);
     job->turns = ring_after(job->slab_ring[1], CONSUMERS, 0);
+    job->parts_ring = ring_after(job->turns, tiling.splits > 1, parts_bytes);
     return true;
 }
 
@@ -231,6 +233,26 @@ static bool slabs_fit(const conv_job &job)
                                (job.tiling.patches || one_group || job.group_pixels % pixels == 0));
 }
 
+/* Each block has a part of the depth, and finishes whole rows of the tile. */
+static bool splits_fit(const conv_job &job, const op &o)
+{
+    int splits = job.tiling.splits, row = job.pools ? 2 * PATCH_WIDTH : PATCH_WIDTH;
+    return splits == 1 ||
+           (o.kind == OP_CONV && !tensor_exists(o.stats) && !job.tiling.abreast &&
+            (splits - 1) * job.chunks * job.chunk < o.in.c &&
+            job.tiling.pixels % (splits * row) == 0 && job.own_pixels <= MAX_SPLIT_PIXELS);
+}
+
+/* Every tile has a cluster, which must lie within a group of 16 or 18 multiprocessors. */
+static bool clusters_fit(const conv_job &job, const gpu_card &card)
+{
+    enum { SMALL_GROUP = 16, LARGE_GROUP = 18 };
+    int splits = job.tiling.splits;
+    int clusters = splits == 2 ? card.multiprocessors / 2
+                               : card.multiprocessors / LARGE_GROUP * (SMALL_GROUP / splits);
+    return splits == 1 || (int64_t)job.tiles * job.channel_tiles <= clusters;
+}
+
 static void plan_epilogue(conv_job *job, const op &o)
 {
     job->channels = o.out.c;
@@ -251,9 +273,11 @@ bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling
     *job = {};
     job->tiling = tiling;
     job->chunk = depth <= 32 ? 32 : 64;
-    job->chunks = DIVIDE_UP(depth, job->chunk);
+    job->chunks = DIVIDE_UP(depth, job->chunk * tiling.splits);
+    job->own_pixels = tiling.pixels / tiling.splits;
     plan_epilogue(job, o);
-    if (job->pools && !tiling.patches) return false;
+    if ((job->pools && !tiling.patches) || !splits_fit(*job, o)) return false;
+    job->own_octets = divisor(job->own_pixels / OCTET);
     if (!plan_sweeps(job, o) || !bursts_fit(*job, o) || !plan_operands(job, o)) return false;
     for (int i = 0; i < job->phases; i++)
         job->phase[i] = plan_taps(job, o, conv_phase_at(o, i), i ? job->phase[i - 1].end : 0);
@@ -263,5 +287,5 @@ bool conv_job_plan(conv_job *job, const gpu_card &card, const op &o, conv_tiling
         job->tile_fetches += job->phase[i].fetches;
     }
     plan_tiles(job, card, o);
-    return slabs_fit(*job) && plan_rings(job, card);
+    return slabs_fit(*job) && clusters_fit(*job, card) && plan_rings(job, card);
 }

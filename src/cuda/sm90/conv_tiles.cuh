@@ -8,6 +8,12 @@ __device__ __forceinline__ int block_first_channel(const conv_job &job)
     return (int)blockIdx.x * job.tiling.bands() * WGMMA_ROWS;
 }
 
+/* The first of the source's channels that the block reads. */
+__device__ __forceinline__ int block_first_depth(const conv_job &job)
+{
+    return (int)blockIdx.z * job.chunks * job.chunk;
+}
+
 __device__ __forceinline__ int consumer_band(const conv_job &job, int consumer)
 {
     return job.tiling.abreast ? consumer : 0;
