@@ -33,6 +33,8 @@ __device__ __forceinline__ void replace_by_values(activation kind, float (&x)[N]
         map_in_place(x, [](float v) { return swish_value(v); });
     else if (kind == ACTIVATION_RELU)
         map_in_place(x, [](float v) { return relu_value(v); });
+    else if (kind == ACTIVATION_LOGISTIC)
+        map_in_place(x, [](float v) { return logistic_value(v); });
     else
         map_in_place(x, [=](float v) { return rare_activation_value(kind, v); });
 }

@@ -30,3 +30,7 @@ void conv_general(gpu_queue *q, const op &o);
 
 /* Calls `convolve` with an op of the same effect, whose groups begin on packs. */
 void conv_with_wide_groups(gpu_queue *q, const op &o, void (*convolve)(gpu_queue *, const op &));
+
+/* Forward, on maps of one pixel. */
+bool conv_vectors_fit(const op &o);
+void conv_vectors(gpu_queue *q, const op &o);

@@ -46,10 +46,11 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
     if (channel < walk.lanes) walk.visit<(WEIGHTED ? 2 : 4) * STRIP_DEPTH<In>>(fetch, add);
 
     pack<float> *mine = &staged[threadIdx.y * blockDim.x + threadIdx.x];
-    for (uint32_t half = blockDim.y / 2; half > 0; half /= 2) {
-        if (threadIdx.y >= half && threadIdx.y < 2 * half) *mine = sum;
+    for (uint32_t rows = blockDim.y, half; rows > 1; rows = half) {
+        half = DIVIDE_UP(rows, 2);
+        if (threadIdx.y >= half && threadIdx.y < rows) *mine = sum;
         __syncthreads();
-        if (threadIdx.y < half) pack_add(sum, mine[half * blockDim.x]);
+        if (threadIdx.y + half < rows) pack_add(sum, mine[half * blockDim.x]);
     }
     if (threadIdx.y > 0 || channel >= walk.lanes) return;
 #pragma unroll
@@ -57,18 +58,22 @@ static __global__ void __launch_bounds__(STRIP_THREADS)
     pack_store_result<Out>(o, walk.group() * gridDim.y + blockIdx.y, channel, sum);
 }
 
-/* Strips narrow to one sector while that helps to fill the GPU, and then images are cut into parts
- * if those are long enough to repay a second kernel. */
+/* To fill the GPU, images are cut into parts if those are long enough to repay a second kernel.
+ * Otherwise strips narrow, which memory likes less. */
 static strip_launch plan_image_sums(const gpu_card &card, const tensor &in, bool may_cut)
 {
-    enum { FEWEST_TURNS = 8, FEWEST_PARTS = 3 };
-    int packs = DIVIDE_UP(in.c, PACK), width = 32, wanted = RESIDENT * card.multiprocessors;
-    while (width > 2 && (width >= 2 * packs || DIVIDE_UP(packs, width) * in.n < wanted)) width /= 2;
-    uint32_t pixels = in.h * in.w, rows = STRIP_THREADS / width, strips = DIVIDE_UP(packs, width);
-    uint32_t parts = MIN(wanted / (strips * in.n), pixels / (rows * FEWEST_TURNS));
-    if (!may_cut || parts < FEWEST_PARTS) parts = 1;
-    return {{in.c, packs * PACK, pixels, SWEEP_DOWN, rows, parts * rows, pixels},
-            {dim3(strips, parts, in.n), dim3(width, rows)}};
+    enum { WIDEST = 32, NARROWEST = 4, FEWEST_TURNS = 8 };
+    for (int width = WIDEST;; width /= 2) {
+        strip_launch plan = strip_plan(in, in.n, SWEEP_DOWN, width);
+        uint32_t rows = plan.shape.block.y, wanted = strip_wave(card, plan, RESIDENT);
+        uint32_t most = may_cut ? MAX(plan.walk.pixels / (rows * FEWEST_TURNS), 1U) : 1;
+        if (2 * most <= wanted && width > NARROWEST) continue;
+        plan.shape.grid.y = MIN(most, wanted);
+        plan.walk.part_step = rows;
+        plan.walk.step = plan.shape.grid.y * rows;
+        plan.walk.reach = plan.walk.pixels;
+        return plan;
+    }
 }
 
 template <class In, class Out>
