@@ -8,7 +8,7 @@ constexpr double BURST_CYCLES = 300, STEP_CYCLES = 72, TILE_CYCLES = 290; /* to 
 constexpr double EPILOGUE_CYCLES = 380, SLAB_CYCLES = 540, EXPONENTIAL_CYCLES = 460,
                  SLOPES_CYCLES = 470;
 constexpr double ABREAST_FACTOR = 1.5; /* two epilogues share the schedulers */
-constexpr double LATENCY_CYCLES = 1900;
+constexpr double LATENCY_CYCLES = 1900, LATE_START_CYCLES = 750;
 constexpr double EXCHANGE_CYCLES = 1800, EXCHANGE_BYTES = 20;
 constexpr double L2_BYTES = 9700, MEMORY_BYTES = 2800, FIRST_LOAD_BYTES = 97;
 constexpr double L2_EXPOSED = 0.67; /* traffic costs power, and so time, even when it is hidden */
@@ -48,6 +48,15 @@ static double starved_cycles(const conv_job &job, int rounds)
                 job.resident_weights ? 0 : wait(job.weight_ring, job.tile_bursts));
 }
 
+/* Blocks on more than half the card leave the next layer's no room to start early, and may have
+ * had none themselves. A 1 x 1 layer mostly lies between layers that are wide anyway. */
+static double crowded_cycles(const conv_job &job, const gpu_card &card, const op &o)
+{
+    bool is_wide = 2 * job.walks * job.channel_tiles * job.tiling.splits > card.multiprocessors;
+    if (!is_wide || o.kind != OP_CONV || tensor_exists(o.stats)) return 0;
+    return (o.weights.n * o.weights.h > 1 ? 2 : 1) * LATE_START_CYCLES;
+}
+
 static double estimate_cycles(const conv_job &job, const gpu_card &card, const op &o)
 {
     conv_tiling tiling = job.tiling;
@@ -67,7 +76,8 @@ static double estimate_cycles(const conv_job &job, const gpu_card &card, const o
     double bytes = op_estimate(&o).bytes;
     double memory = bytes < 0.75 * card.l2_bytes ? 0 : bytes / MEMORY_BYTES * job.walks / job.tiles;
 
-    double start = (fetch_bytes + job.weight_ring.slot_bytes) / FIRST_LOAD_BYTES;
+    double start = (fetch_bytes + job.weight_ring.slot_bytes) / FIRST_LOAD_BYTES +
+                   crowded_cycles(job, card, o);
     double end = tiling.abreast ? 0 : epilogue / MIN(rounds * job.phases, CONSUMERS);
     if (tiling.splits > 1) end += EXCHANGE_CYCLES + sent_bytes(job) / EXCHANGE_BYTES;
     return start +
