@@ -27,11 +27,14 @@ static void copy_filters(const layout_job *job, float *to, size_t pitch, const p
 static void transpose_filters(const layout_job *job, float *to, size_t pitch, const panel *p,
                               size_t tap, int channel, int rows)
 {
-    for (int j = 0; j < p->count; j++) {
-        const float *from = cpu_at(job->weights, tap * job->sweep->columns + p->first + j,
-                                   p->source_channel + channel);
-        for (int k = 0; k < rows; k++) to[k * pitch + j] = from[k];
-    }
+    const sweep *s = job->sweep;
+    float near[PANEL_MAX_LANES][TASK_CHANNELS]; /* so that both sides cross memory in whole lines */
+    const float *from =
+        cpu_at(job->weights, tap * s->columns + p->first, p->source_channel + channel);
+    s->kernels->copy_rows(near[0], TASK_CHANNELS, from, (size_t)job->weights->stride, p->count,
+                          rows);
+    for (int k = 0; k < rows; k++)
+        for (int j = 0; j < p->count; j++) to[k * pitch + j] = near[j][k];
 }
 
 /* A few channels of one tap, in every panel. */
