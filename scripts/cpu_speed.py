@@ -20,7 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -161,20 +161,21 @@ def prepare(folder: Path, network: str, job: str) -> tuple[Path, int]:
     return stem, int(size)
 
 
-def measure(engine: Engine, case: Case) -> list[float]:
+def measure(task: tuple[Engine, Case]) -> list[float]:
+    engine, case = task
     os.environ["DARKNET_THREADS"] = str(case.threads)
     return engine(case)
 
 
-def measure_all(engines: list[Engine], cases: list[Case]) -> list[list[float]]:
+def measure_all(engines: list[Engine], cases: list[Case]) -> Iterator[list[float]]:
     """Each in a process of its own. Several run at once only if half the CPUs stay idle."""
     at_once = max(len(os.sched_getaffinity(0)) // 2 // max(case.threads for case in cases), 1)
     with multiprocessing.get_context("fork").Pool(at_once, maxtasksperchild=1) as pool:
-        return pool.starmap(measure, [(e, case) for case in cases for e in engines], chunksize=1)
+        yield from pool.imap(measure, [(e, case) for case in cases for e in engines])
 
 
 def print_rows(engines: list[Engine], cases: list[Case]) -> None:
-    times = iter(measure_all(engines, cases))
+    times = measure_all(engines, cases)
     for case in cases:
         for batch, ours, *peers in zip(case.batches, *(next(times) for _ in engines), strict=True):
             cells = [f"{ours:.1f}"] + [f"{ms:.1f} | {ms / ours:.2f}" for ms in peers]

@@ -1,5 +1,5 @@
 /* The transforms and products of F(4x4, 3x3). The points are 0, +-NEAR, +-FAR and infinity; the
- * usual 1 and 2 would lose two more bits. The divisions by the points' differences belong to the
+ * usual 1 and 2 round worse. The divisions by the points' differences belong to the
  * results' transform, where they cost nothing, and leave the weights' with six operations.
  *
  * The weights are transformed for a chunk of channels at a time. At each point, up to WINOGRAD_ROWS
