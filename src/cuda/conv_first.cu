@@ -6,10 +6,10 @@ using namespace first_layer;
 namespace
 {
 
-constexpr int WARPS = 4, THREADS = WARPS * WARP;
-constexpr int WARP_STEPS = 4; /* of the weight gradient */
+constexpr int LINES = 2, FORWARD_THREADS = SIDE / LINES * WARP;  /* a warp has LINES of a tile */
+constexpr int WARPS = 4, THREADS = WARPS * WARP, WARP_STEPS = 4; /* of the weight gradient */
 constexpr int MOST_PATCH_BYTES = 16 * 1024;
-constexpr int FORWARD_BLOCKS = 5, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
+constexpr int FORWARD_BLOCKS = 3, GRADIENT_BLOCKS = 4; /* on a multiprocessor */
 
 /* Multiprocessors store at different rates, and short blocks let the faster ones take more. */
 constexpr int FORWARD_WAVES = 8;
@@ -25,7 +25,7 @@ __device__ __forceinline__ void copy_weights(weight_line *lines, const first_job
     int t = (int)(threadIdx.x % FILTER_PACKS), filter = (int)blockIdx.x * FILTERS + t * PACK;
 #pragma unroll 2
     for (int depth = threadIdx.x / FILTER_PACKS; depth < job.patch.steps * STEP_DEPTH;
-         depth += THREADS / FILTER_PACKS) {
+         depth += FORWARD_THREADS / FILTER_PACKS) {
         int row = job.weight_row(depth);
         auto weights = pack_fetch_or_zero(tensor_at<uint16_t>(job.weights, row, filter),
                                           row >= 0 && filter < job.weights.c);
@@ -37,8 +37,6 @@ __device__ __forceinline__ void copy_weights(weight_line *lines, const first_job
 
 /* A warp's sums for LINES lines of a tile, from line `y` on. Lane (g, t) gets pack t of the results
  * g and g + 8 of each. */
-constexpr int LINES = 2;
-
 template <class T>
 __device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
                                                const first_job &job, uint32_t patch,
@@ -73,7 +71,7 @@ __device__ __forceinline__ void convolve_lines(pack<float> (&values)[2 * LINES],
 
 /* The grid is (slices of filters, parts, statistic groups). */
 template <class T, bool MOMENTS>
-__global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
+__global__ void __launch_bounds__(FORWARD_THREADS, FORWARD_BLOCKS)
     first_forward_kernel(const __grid_constant__ first_job job,
                          const __grid_constant__ conv_epilogue epilogue, bool settled_weights)
 {
@@ -86,30 +84,28 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
     moment_sums moments;
 
     auto work = [&](uint32_t patch, point corner) {
-#pragma unroll 1
-        for (int y = (int)threadIdx.x / WARP * LINES; y < SIDE; y += WARPS * LINES) {
-            pack<float> values[2 * LINES];
-            convolve_lines<T>(values, job, patch, lines, y);
-            int pixels[2 * LINES];
+        int y = (int)threadIdx.x / WARP * LINES;
+        pack<float> values[2 * LINES];
+        convolve_lines<T>(values, job, patch, lines, y);
+        int pixels[2 * LINES];
 #pragma unroll
-            for (int i = 0; i < 2 * LINES; i++) {
-                point p = {corner.n, corner.y + y + i / 2, corner.x + g + i % 2 * 8};
-                bool exists = p.y < out.h && p.x < out.w && channel < out.c;
-                pixels[i] = exists ? pixel_index(out, p) : -1;
-            }
-            if constexpr (MOMENTS) {
-                moments.add(values, pixels);
-                store_packs<T>(out, values, pixels, channel);
-            } else {
-                epilogue_finish<T>(epilogue, values, pixels, channel);
-            }
+        for (int i = 0; i < 2 * LINES; i++) {
+            point p = {corner.n, corner.y + y + i / 2, corner.x + g + i % 2 * 8};
+            bool exists = p.y < out.h && p.x < out.w && channel < out.c;
+            pixels[i] = exists ? pixel_index(out, p) : -1;
+        }
+        if constexpr (MOMENTS) {
+            moments.add(values, pixels);
+            store_packs<T>(out, values, pixels, channel);
+        } else {
+            epilogue_finish<T>(epilogue, values, pixels, channel);
         }
     };
     if (settled_weights) copy_weights(lines, job);
     await_previous_kernel();
     for_each_tile(
         job, shared_address(first_shared), job.patch.bytes,
-        [&](uint32_t patch, point corner) { copy_patch<THREADS>(patch, job, corner); },
+        [&](uint32_t patch, point corner) { copy_patch<FORWARD_THREADS>(patch, job, corner); },
         [&] {
             if (!settled_weights) copy_weights(lines, job);
         },
@@ -117,7 +113,7 @@ __global__ void __launch_bounds__(THREADS, FORWARD_BLOCKS)
     if constexpr (MOMENTS)
         moments.publish(epilogue, reinterpret_cast<float *>(first_shared),
                         blockIdx.z * gridDim.y + blockIdx.y,
-                        {first, FILTERS, out.c, column, (int)threadIdx.x / 4, THREADS / 4});
+                        {first, FILTERS, out.c, column, (int)threadIdx.x / 4, FORWARD_THREADS / 4});
 }
 
 /* A warp's share of the weight gradient: WARP_STEPS steps' rows of the weights, summed over some
@@ -205,8 +201,8 @@ template <class T>
 void queue_forward(gpu_queue *q, const op &o, const first_job &job)
 {
     size_t bytes = 2 * job.patch.bytes + job.patch.steps * STEP_DEPTH * sizeof(weight_line);
-    launch_shape shape = shape_of(q->card, o, job, THREADS, FORWARD_BLOCKS, FORWARD_WAVES,
-                                  MAX(bytes, moment_sums::shared_bytes(THREADS)));
+    launch_shape shape = shape_of(q->card, o, job, FORWARD_THREADS, FORWARD_BLOCKS, FORWARD_WAVES,
+                                  MAX(bytes, moment_sums::shared_bytes(FORWARD_THREADS)));
     auto kernel =
         tensor_exists(o.stats) ? first_forward_kernel<T, true> : first_forward_kernel<T, false>;
     with_conv_epilogue(q, o, (int)shape.grid.y, [&](const conv_epilogue &epilogue) {
