@@ -120,6 +120,34 @@ DEVICE_TEST(a_signal_saves_and_says_how_to_go_on, EVERY_DEVICE)
     assert_no_file_like("Ann's run/.n.lock");
 }
 
+DEVICE_TEST(a_run_that_loses_its_terminal_or_its_reader_saves, CPU_ONLY)
+{
+    static const int signals[] = {SIGHUP, SIGPIPE};
+    write_project("", "");
+    for (int i = 0; i < COUNT_OF(signals); i++) {
+        const char *folder = test_format("%d", i);
+        signal(signals[i], SIG_DFL); /* whatever the tests were started under */
+        running_program *run = START("--backup", folder);
+        while (!file_exists(test_path(test_format("%s/n_metrics.csv", folder)))) usleep(1000);
+        kill(run->process, signals[i]);
+        program_result r = ended(128 + signals[i], test_darknet_finish(run));
+        int step = steps_in(test_format("%s/n_last.weights", folder));
+        assert_contains(r.out, test_format("Stopped after step %d,", step));
+    }
+}
+
+DEVICE_TEST(a_run_under_nohup_outlives_its_terminal, CPU_ONLY)
+{
+    write_project("", "savelast=1");
+    const char *const words[] = {"nohup",  test_program(), "train",  "n.cfg",
+                                 "--data", "o.data",       "-nogpu", NULL};
+    running_program *run = test_start(HERE(), words);
+    wait_for_a_save_after(0, "backup/n_last.weights");
+    kill(run->process, SIGHUP);
+    kill(run->process, SIGTERM);
+    ended(128 + SIGTERM, test_darknet_finish(run));
+}
+
 DEVICE_TEST(a_run_killed_at_any_moment_has_a_whole_checkpoint, CPU_ONLY)
 {
     int kills = test_get_options()->thorough ? 200 : 20;

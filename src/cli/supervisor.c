@@ -1,6 +1,7 @@
 #include "cli/supervisor.h"
 
 #include "cli/command.h"
+#include "cli/stop_signals.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -85,7 +86,7 @@ static int supervise(family *f, const sigset_t *signals)
         int number = sigwaitinfo(signals, NULL);
         if (number == SIGINT && f->asked_to_stop == SIGINT) {
             status = SIGNALLED + SIGINT;
-        } else if (number == SIGINT || number == SIGTERM) {
+        } else if (number > 0 && number != SIGCHLD) {
             f->asked_to_stop = number;
             signal_ranks(f, SIGTERM);
         } else {
@@ -118,10 +119,7 @@ rank_group *supervisor_start_ranks(int count, arena *a, error *err)
     family *f = ARENA_NEW(a, family, 1, err);
     if (!f || !(f->processes = ARENA_NEW(a, pid_t, count, err))) return NULL;
     f->base = (rank_group){0, count, count, .broadcast = hand_round, .close = close_pipe};
-    sigset_t signals, before;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    sigset_t signals = stop_signals(), before;
     sigaddset(&signals, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &before);

@@ -1,6 +1,7 @@
 #include "cli/training.h"
 
 #include "base/text.h"
+#include "cli/stop_signals.h"
 #include "train/run_record.h"
 #include "train/setup.h"
 
@@ -9,9 +10,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A signal handler can reach nothing but a global. */
-static atomic_int stop_signal;
 
 bool training_join(training *t, const char *gpus, error *err)
 {
@@ -33,21 +31,10 @@ bool training_read(training *t, const char *data_path, const score_rule *rule, e
     return t->names != NULL;
 }
 
-static void note_signal(int number)
+int training_run(training *t, train_observer observer, error *err)
 {
-    stop_signal = number;
-}
-
-/* A second Ctrl-C ends the program at once. A second SIGTERM does not, as `timeout` sends two. */
-static int run_until_signalled(training *t, train_observer observer, error *err)
-{
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &action, NULL);
-    action.sa_flags |= SA_RESETHAND;
-    sigaction(SIGINT, &action, NULL);
     signal(SIGXFSZ, SIG_IGN); /* so that a file too large to save is reported */
-
-    observer.stop = &stop_signal;
+    observer.stop = stop_signals_catch();
     const invocation *call = t->call;
     run_command started_by = {program_invocation_name, call->words.items, call->words.count,
                               call->cfg};
@@ -58,13 +45,14 @@ static int run_until_signalled(training *t, train_observer observer, error *err)
     *err->message = '\0';
     t->unfinished = NULL;
     if (trainer_status(t->trainer)->step == t->net->settings.max_batches) return EXIT_SUCCESS;
-    return 128 + (stop_signal ? stop_signal : SIGTERM); /* another rank may have had the signal */
+    int caught = *observer.stop;
+    return 128 + (caught ? caught : SIGTERM); /* another rank may have had the signal */
 }
 
 /* The job's exit status is rank 0's, and a launcher ends the job at the first that is not 0. */
 static _Noreturn void follow(training *t, error *err)
 {
-    run_until_signalled(t, (train_observer){0}, err);
+    training_run(t, (train_observer){0}, err);
     training_close(t);
     exit(EXIT_SUCCESS);
 }
@@ -82,11 +70,6 @@ bool training_prepare(training *t, train_request request, error *err)
     if (t->device) t->trainer = trainer_open(t->net, t->device, t->task, &request, err);
     if (t->trainer && !ranks_leads(request.ranks)) follow(t, err);
     return t->trainer != NULL;
-}
-
-int training_run(training *t, train_observer observer, error *err)
-{
-    return run_until_signalled(t, observer, err);
 }
 
 void training_close(training *t)
