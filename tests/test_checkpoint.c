@@ -255,6 +255,7 @@ typedef struct {
     tensor_home spoiled; /* gets a NaN at its start */
     int first_bad, bad_period;
     int stop_after;
+    double score; /* of the next validation, if there are any; it halves each time */
     atomic_int stop;
 } staged_run;
 
@@ -278,6 +279,13 @@ static bool load_staged(train_task *task, input_size largest, dtype type, error 
     return real->load(real, largest, type, err);
 }
 
+static bool validate_staged(train_task *task, train_score *result, error *err)
+{
+    (void)err;
+    *result = (train_score){.metrics = {{"score", ((staged_run *)task)->score /= 2}}};
+    return true;
+}
+
 static bool train_staged(staged_run *run, int steps, train_request request)
 {
     data_file data;
@@ -288,6 +296,8 @@ static bool train_staged(staged_run *run, int steps, train_request request)
     run->task = *run->real;
     run->task.load = load_staged;
     run->task.feed = feed_staged;
+    run->task.validate = validate_staged;
+    run->task.validation.count = run->score > 0;
     request.name = "n";
     request.folder = test_path(request.folder);
     trainer *t = trainer_open(run->net, test_device(), &run->task, &request, test_error());
@@ -295,6 +305,16 @@ static bool train_staged(staged_run *run, int steps, train_request request)
     trainer_close(t);
     train_task_close(run->real);
     return trained;
+}
+
+DEVICE_TEST(the_best_weights_outlast_a_save_that_fails_after_them, CPU_ONLY)
+{
+    write_project("", "");
+    test_write("a/n_last.state.next/in the way", "");
+    train_request request = {.folder = "a", .validation_epochs = 1};
+    assert_false(train_staged(&(staged_run){.score = 1}, 101, request));
+    assert_int_equal(steps_in("a/n_final.weights"), 101);
+    assert_int_equal(steps_in("a/n_best.weights"), 100);
 }
 
 DEVICE_TEST(the_average_survives_a_stop, EVERY_DEVICE)

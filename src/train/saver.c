@@ -2,6 +2,8 @@
 
 #include "base/file.h"
 
+#include <string.h>
+
 bool saver_open(saver *s, arena *a, const net *n, error *err)
 {
     s->net = n;
@@ -11,6 +13,7 @@ bool saver_open(saver *s, arena *a, const net *n, error *err)
 void saver_snapshot(saver *s, save_paths paths)
 {
     s->paths = paths;
+    memset(s->replaced, 0, sizeof s->replaced);
     s->ticket = snapshot_take(&s->copying, s->net);
     s->state = SAVER_COPYING;
 }
@@ -41,8 +44,11 @@ static void *write_files(void *context)
     stored_file weights = {.path = s->paths.items[0]};
     s->written = serialize(&weights, s, s->sound.values, &scratch);
     if (s->written) {
-        for (int i = 1; i < s->paths.count; i++)
-            s->written &= file_write(s->paths.items[i], weights.bytes, weights.size, &s->failure);
+        for (int i = 1; i < s->paths.count; i++) {
+            s->replaced[i] =
+                file_write(s->paths.items[i], weights.bytes, weights.size, &s->failure);
+            s->written &= s->replaced[i];
+        }
         if (s->paths.average) s->written &= write_average(s, &scratch);
         s->written &= checkpoint_write(&weights, &s->sound, s->history, s->net, &s->failure);
     }
@@ -76,6 +82,13 @@ void saver_wait(saver *s)
     if (s->state != SAVER_WRITING) return;
     pthread_join(s->writer, NULL);
     s->state = SAVER_WRITTEN;
+}
+
+bool saver_has_replaced(const saver *s, const char *path)
+{
+    for (int i = 1; i < s->paths.count; i++)
+        if (s->replaced[i] && strcmp(s->paths.items[i], path) == 0) return true;
+    return false;
 }
 
 bool saver_finish(saver *s, error *err)

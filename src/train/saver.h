@@ -26,8 +26,9 @@ typedef struct {
     enum { SAVER_IDLE, SAVER_COPYING, SAVER_WRITING, SAVER_WRITTEN } state;
     pthread_t writer;
     atomic_bool finished;
-    bool written;
-    bool diverged; /* the snapshot was not written, as it is not finite */
+    bool written;               /* every file */
+    bool replaced[SAVER_PATHS]; /* each of paths.items after the first */
+    bool diverged;              /* the snapshot was not written, as it is not finite */
     error failure;
 } saver;
 
@@ -44,6 +45,9 @@ bool saver_is_done(const saver *s);
 
 /* Waits until the thread has no more use for `sound`. */
 void saver_wait(saver *s);
+
+/* Whether the last save put its weights in this file, even if it failed at another. */
+bool saver_has_replaced(const saver *s, const char *path);
 
 /* Leaves the saver idle. A snapshot that is being written is waited for, and this fails if it was
  * not finite or not written. One that saver_write() has not been called for is dropped. */

@@ -64,14 +64,12 @@ static bool finish_earlier_save(trainer *t, error *err)
     if (!collect_up_to(t, t->snapshot_step, err)) return false;
     if (t->saver.state == SAVER_IDLE) return true;
     error failure = {0};
-    if (saver_finish(&t->saver, &failure)) {
-        t->saved_best = t->status.best;
-    } else if (t->saver.diverged) {
-        return error_set(err, "%s", failure.message);
-    } else {
-        t->status.best = t->saved_best;
-        error_warn(err, "%s", failure.message);
-    }
+    bool saved = saver_finish(&t->saver, &failure);
+    if (saver_has_replaced(&t->saver, t->status.files.best)) t->saved_best = t->status.best;
+    t->status.best = t->saved_best;
+    if (saved) return true;
+    if (t->saver.diverged) return error_set(err, "%s", failure.message);
+    error_warn(err, "%s", failure.message);
     return true;
 }
 
