@@ -105,3 +105,24 @@ TEST(reads_the_quota_of_first_version_groups)
     assert_int_equal(quota_given(membership), 1);
     assert_int_equal(quota_given("3:cpuset:/\n"), INT_MAX);
 }
+
+static size_t room_given(const char *membership)
+{
+    return host_memory_quota(test_write("cgroup", membership), test_path("mount"));
+}
+
+TEST(finds_the_memory_that_a_job_has_left)
+{
+    test_write("mount/slurm/job/step/memory.max", "max\n");
+    assert_int_equal(room_given("0::/slurm/job/step\n"), SIZE_MAX);
+    test_write("mount/slurm/job/memory.max", "8000\n");
+    test_write("mount/slurm/job/memory.stat", "anon_thp 7\nanon 3000\nfile 4000\n");
+    assert_int_equal(room_given("0::/slurm/job/step\n"), 5000);
+
+    const char *first_version = "4:memory:/docker/1f\n0::/\n";
+    test_write("mount/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    assert_int_equal(room_given(first_version), SIZE_MAX);
+    test_write("mount/memory/memory.limit_in_bytes", "900\n");
+    test_write("mount/memory/memory.stat", "rss 1\ntotal_cache 500\ntotal_rss 200\n");
+    assert_int_equal(room_given(first_version), 700);
+}

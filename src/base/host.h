@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-/* The memory that this process can still fill, within the limits of its container and its shell. */
+/* The memory that this process can still fill, within the limits of its job and its shell. */
 size_t host_free_bytes(void);
 
 enum { HUGE_PAGE = 2 << 20 };
@@ -21,3 +21,6 @@ int host_usable_cpus(void);
 /* The CPUs' worth of time, rounded up, that the control groups listed in the file `membership`
  * allow, given where they are mounted. INT_MAX if they set no limit. */
 int host_cpu_quota(const char *membership, const char *mount);
+
+/* Likewise the bytes that they have left, or SIZE_MAX. */
+size_t host_memory_quota(const char *membership, const char *mount);
