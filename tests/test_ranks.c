@@ -329,11 +329,14 @@ DEVICE_TEST(a_fault_that_all_ranks_meet_is_told_once, CPU_ONLY)
     assert_int_equal(occurrences(r.err, "fix: use fewer ranks, or batch=8"), 1);
 }
 
-DEVICE_TEST(ranks_with_different_data_are_refused, CPU_ONLY)
+DEVICE_TEST(ranks_with_one_different_box_are_refused, CPU_ONLY)
 {
     write_detector("batch=4\nsubdivisions=2\nmax_batches=1", "");
-    test_write("fewer.txt", "img/a0.png\nimg/a1.png\n");
-    test_write("other.data", "train=fewer.txt\nvalid=valid.txt");
+    toy_write_image("copy/a0.png", 0, 0, 0);
+    test_write("copy/a0.txt", "0 .125 .125 .25 .5\n");
+    test_write("train.txt", "img/a0.png\n");
+    test_write("copy.txt", "copy/a0.png\n");
+    test_write("other.data", "train=copy.txt\nvalid=valid.txt");
     command_line line = under_mpirun();
     append(&line, WORDS("-np", "1", test_program(), TRAIN, "-nogpu", ":", "-np", "1",
                         test_program(), "train", "n.cfg", "--data", "other.data", "-nogpu"));

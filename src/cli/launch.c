@@ -93,8 +93,7 @@ static void meet_neighbours(launch *l)
     cpu_set_t cpus = {0};
     uname(&machine);
     sched_getaffinity(0, sizeof cpus, &cpus);
-    uint64_t key = 0;
-    for (const char *c = machine.nodename; *c; c++) key = random_mix(key, (uint64_t)*c);
+    uint64_t key = crc32_z(0, (const Bytef *)machine.nodename, strlen(machine.nodename));
     l->machine_rank = count_alike(r, key, r->rank);
     r->on_machine = count_alike(r, key, r->count);
     key = random_mix(key, crc32(0, (const Bytef *)&cpus, sizeof cpus));

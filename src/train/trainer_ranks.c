@@ -5,6 +5,7 @@
 #include "ranks/mpi.h"
 
 #include <string.h>
+#include <zlib.h>
 
 /* Darknet's own cfgs go down to 4 images a group. */
 enum { SMALLEST_GROUP = 4 };
@@ -38,10 +39,14 @@ static bool provide_groups(net *n, error *err)
     return net_note_setting(n, "subdivisions", groups, err);
 }
 
+static uint64_t mix_bytes(uint64_t key, const void *bytes, size_t size)
+{
+    return random_mix(key, crc32_z(0, bytes, size));
+}
+
 static uint64_t mix_text(uint64_t key, const char *text)
 {
-    for (; *text; text++) key = random_mix(key, (uint64_t)*text);
-    return random_mix(key, 0);
+    return mix_bytes(key, text, strlen(text));
 }
 
 /* Neither this nor the next counts folders, as each machine may have its own copy of the data. */
@@ -60,7 +65,7 @@ static uint64_t mix_set(uint64_t key, const dataset *set)
 {
     for (const dataset_item *item = set->items; item < set->items + set->count; item++) {
         key = random_mix(mix_text(key, basename(item->path)), (uint64_t)item->class_id);
-        key = random_mix(key, (uint64_t)item->box_count);
+        key = mix_bytes(key, item->boxes, (size_t)item->box_count * sizeof *item->boxes);
     }
     return random_mix(key, (uint64_t)set->count);
 }
@@ -70,9 +75,7 @@ static uint64_t options_key(const trainer *t)
     const train_request *r = &t->request;
     const int numbers[] = {t->net->settings.max_batches, r->numbered_period, r->validation_epochs,
                            r->seed};
-    uint64_t key = mix_text(0, r->precision ? r->precision : "");
-    for (int i = 0; i < COUNT_OF(numbers); i++) key = random_mix(key, (uint64_t)numbers[i]);
-    return key;
+    return mix_bytes(mix_text(0, r->precision ? r->precision : ""), numbers, sizeof numbers);
 }
 
 static bool check_alike(rank_group *r, uint64_t key, const char *what, error *err)
