@@ -292,6 +292,17 @@ def test_a_region_gives_every_slot_with_an_objectness_of_one(lib):
     assert_same_rows(rows(dets, count), [(1, 0.375, 0.75, 0.5, 0.5, 1)])
 
 
+def test_a_map_of_a_tree_is_refused(lib):
+    with tempfile.NamedTemporaryFile("w") as tree:
+        print("a -1\nb 0", file=tree, flush=True)
+        head = f"[region]\nclasses=2\nnum=1\ntree={tree.name}\n"
+        net = load_text(lib, "[net]\nwidth=1\nheight=1\nchannels=7\n" + head)
+        assert lib.network_predict_ptr(net, (FLOAT * 7)())
+    with complaint("a map is not supported"):
+        assert not lib.get_network_boxes(net, 1, 1, 0.1, 0.5, (INT * 200)(), 1, INT(), 0)
+    lib.free_network_ptr(net)
+
+
 def test_each_kind_of_suppression(lib):
     def survivors(suppress, *arguments):
         """The first two boxes have an IoU of 0.6, and a DIoU of about 0.49."""

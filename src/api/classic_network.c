@@ -211,6 +211,7 @@ typedef struct {
     image source; /* its size alone */
     float threshold;
     bool relative, letter_box;
+    const int *map; /* concerns only a [region] with a tree */
 } box_query;
 
 static classic_detections find_boxes(classic_network *n, int index, box_query q, error *err)
@@ -220,6 +221,9 @@ static classic_detections find_boxes(classic_network *n, int index, box_query q,
     if (needs_size && (q.source.width < 1 || q.source.height < 1))
         error_set(err, "an image cannot be %d x %d\n  fix: give its size in pixels", q.source.width,
                   q.source.height);
+    else if (q.map && n && n->model.net->detector.has_tree)
+        error_set(err, "a map is not supported for a tree\n  fix: pass NULL, to get the best guess "
+                       "for each box");
     else
         list = allocate_boxes(n, index, q.threshold, err);
     if (!list.dets) {
@@ -235,12 +239,12 @@ static classic_detections find_boxes(classic_network *n, int index, box_query q,
     return list;
 }
 
-/* `hier` and `map` concern only a [region] with a tree. */
+/* `hier` has no effect in Darknet either. */
 classic_detection *get_network_boxes(classic_network *n, int w, int h, float thresh, float hier,
                                      const int *map, int relative, int *num, int letter)
 {
-    (void)hier, (void)map;
-    box_query query = {{.width = w, .height = h}, thresh, relative, letter};
+    (void)hier;
+    box_query query = {{.width = w, .height = h}, thresh, relative, letter, map};
     classic_detections list = find_boxes(n, 0, query, &(error)CLASSIC_ERROR);
     if (num) *num = list.num;
     return list.dets;
@@ -260,7 +264,7 @@ classic_detections *network_predict_batch(classic_network *n, planar_image image
                                           int h, float thresh, float hier, const int *map,
                                           int relative, int letter)
 {
-    (void)hier, (void)map;
+    (void)hier;
     error err = CLASSIC_ERROR;
     classic_detections *lists = calloc((size_t)MAX(batch, 1), sizeof *lists);
     bool sound = lists || error_set(&err, "out of memory");
@@ -272,7 +276,7 @@ classic_detections *network_predict_batch(classic_network *n, planar_image image
         classic_fail(&err);
         return lists;
     }
-    box_query query = {{.width = w, .height = h}, thresh, relative, letter};
+    box_query query = {{.width = w, .height = h}, thresh, relative, letter, map};
     for (int i = 0; lists && i < batch; i++) lists[i] = find_boxes(n, i, query, &err);
     return lists;
 }
