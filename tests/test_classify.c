@@ -96,6 +96,33 @@ DEVICE_TEST(scores_count_a_misfiled_image, EVERY_DEVICE)
     assert_refused(RUN("eval", "n.cfg", "backup/n_final.weights", "--iou", ".5"), "--iou");
 }
 
+/* Every image gives animal 0.6, of which cat and dog each have half, and plant 0.4. */
+DEVICE_TEST(only_the_leaves_of_a_tree_compete, EVERY_DEVICE)
+{
+    struct {
+        int32_t header[5];
+        float values[8];
+    } weights = {{0, 2, 0}, {0.405f}};
+    test_write_bytes("n.weights", &weights, sizeof weights);
+    test_write("n.tree", "animal -1\nplant -1\ncat 0\ndog 0\n");
+    test_write("n.cfg", "[net]\nwidth=1\nheight=1\nchannels=1\n[conv]\nfilters=4\n"
+                        "activation=linear\n[softmax]\ntree=n.tree\n");
+    test_write("labels.txt", "animal\nplant\ncat\ndog\n");
+    test_write("animal.pgm", "P5 1 1 255\n\xFF");
+    test_write("plant.pgm", "P5 1 1 255\n\xFF");
+    test_write("list.txt", "animal.pgm\nplant.pgm\nplant.pgm\nplant.pgm\n");
+    test_write("own.data", "valid=list.txt\nlabels=labels.txt\n");
+    test_write("listed.data", "valid=list.txt\nlabels=labels.txt\nleaves=leaves.txt\n");
+#define VALID(data) RUN_IN_FOLDER(NULL, "classifier", "valid", data, "n.cfg", "n.weights")
+    assert_contains(succeeded(VALID("own.data")).out, "3: top 1: 0.750000");
+    test_write("leaves.txt", "animal\r\nplant\r\nrock\r\n");
+    program_result r = succeeded(VALID("listed.data"));
+    assert_contains(r.out, "3: top 1: 0.250000");
+    assert_contains(r.err, "leaves.txt:3: rock");
+    test_write("leaves.txt", "rock\n");
+    assert_refused(VALID("listed.data"), "leaves.txt: names no class");
+}
+
 /* The second logit is -70000 times the pixel, and the temperature makes that matter little. */
 DEVICE_TEST(a_logit_that_overflows_fp16_is_computed_again, EVERY_DEVICE)
 {

@@ -23,12 +23,8 @@ static bool evaluate(evaluation *e, model *m, const invocation *call, const char
     net *n = m->net;
     if (!data_file_choose(&e->data, call->memory, data_path, n->settings.data, n->path, err))
         return false;
-    if (e->data.leaves && n->heads[0].loss == OP_TREE_LOSS)
-        error_warn(err, "%s: leaves= has no effect here: the tree's own leaves are scored",
-                   e->data.section.path);
     e->classes = (class_source){&e->data, classifier_classes(n), n->path};
-    const char *path = data_file_scoring_list(&e->data, err);
-    if (!path || !classes_read(&e->set, call->memory, path, &e->classes, err) ||
+    if (!classes_read_scored(&e->set, call->memory, &e->classes, err) ||
         !model_load(m, weights_path, call->device, call->precision, err))
         return false;
     e->scorer = class_scorer_open(n, &e->set, m->type, cache_share, err);

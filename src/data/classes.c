@@ -113,6 +113,12 @@ static const label *label_at(const label_index *index, const char *text)
     return NULL;
 }
 
+static const label *label_named(const label_index *index, const char *name)
+{
+    const label *found = label_at(index, name);
+    return found && !name[found->length] ? found : NULL;
+}
+
 typedef struct {
     const label *first, *second;
 } label_match;
@@ -200,9 +206,9 @@ static bool read_class_folder(dataset *set, arena *a, const char *path, const ch
     if (!folder_find_images(&images, a, path, err) ||
         (images.count == 0 && !folder_find_arrays(&images, a, path, err)))
         return false;
-    const label *found = label_at(index, name);
+    const label *found = label_named(index, name);
     if (images.count == 0) return true;
-    if (!found || name[found->length])
+    if (!found)
         return error_set(err,
                          "%s: is not one of the classes in %s\n"
                          "  fix: rename or move it, or list the folders' names in a labels= file",
@@ -245,4 +251,38 @@ bool classes_read(dataset *set, arena *a, const char *path, const class_source *
                      "%s: has no images\n"
                      "  fix: give a list of paths, or a folder with a folder for each class",
                      path);
+}
+
+static bool read_leaves(dataset *set, arena *a, const class_source *classes, error *err)
+{
+    const char *path = classes->data->leaves;
+    bool *leaves = ARENA_NEW(a, bool, classes->count, err);
+    label_index index;
+    text_reader list;
+    error quiet = {0}; /* the labels' warnings have been given */
+    if (!index_labels(&index, classes, a, &quiet)) return error_set(err, "%s", quiet.message);
+    if (!leaves || !text_open(&list, a, path, err)) return false;
+    tally unknown = {0};
+    for (const char *name; (name = text_next_line(&list));) {
+        const label *found = label_named(&index, name);
+        if (found) {
+            leaves[found->class_id] = true;
+            set->leaves = leaves;
+        } else {
+            tally_add(&unknown, "  %s:%d: %.200s", path, list.line, name);
+        }
+    }
+    if (!set->leaves)
+        return error_set(err,
+                         "%s: names no class\n  fix: write on each line one of the labels of %s",
+                         path, index.path);
+    tally_warn(&unknown, path, "skipped lines that are no class's label", err);
+    return true;
+}
+
+bool classes_read_scored(dataset *set, arena *a, const class_source *classes, error *err)
+{
+    const char *path = data_file_scoring_list(classes->data, err);
+    return path && classes_read(set, a, path, classes, err) &&
+           (!classes->data->leaves || read_leaves(set, a, classes, err));
 }

@@ -19,6 +19,9 @@ const char **classes_names(const class_source *classes, arena *a, error *err);
 bool classes_read(dataset *set, arena *a, const char *path, const class_source *classes,
                   error *err);
 
+/* The same for the set to score on, with the classes that the file's `leaves` lists. */
+bool classes_read_scored(dataset *set, arena *a, const class_source *classes, error *err);
+
 /* The k of top-k: the file's `top`, or else 5. */
 static inline int classes_top(const data_file *data)
 {

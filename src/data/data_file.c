@@ -40,7 +40,8 @@ const cfg_key data_file_keys[] = {
              .help = "a line for each of a classifier's classes, which its images' paths contain"),
     CFG_INT(data_file, top, CFG_RANGE(0, INT_MAX), .help = "the k of a classifier's top-k"),
     CFG_TEXT(data_file, map, .help = "is refused by `detector valid` if the cfg has a tree"),
-    CFG_TEXT(data_file, leaves, .help = "only gets a warning: a tree's own leaves are scored"),
+    CFG_TEXT(data_file, leaves,
+             .help = "the labels of the classes that compete in a score, if not a tree's leaves"),
     CFG_IGNORED("test"),
     {0},
 };
@@ -99,7 +100,7 @@ bool data_file_read(data_file *data, arena *a, const char *path, error *err)
     return locate(&data->train, data, a, err) && locate(&data->valid, data, a, err) &&
            locate(&data->names, data, a, err) && locate(&data->labels, data, a, err) &&
            locate(&data->backup, data, a, err) && locate(&data->difficult, data, a, err) &&
-           locate(&data->images, data, a, err);
+           locate(&data->images, data, a, err) && locate(&data->leaves, data, a, err);
 }
 
 bool data_file_choose(data_file *data, arena *a, const char *path, const char *cfg_data,

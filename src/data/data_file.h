@@ -8,9 +8,9 @@
 /* Paths are ready to open, and NULL where the key is absent. */
 typedef struct {
     cfg_section section; /* with the file's path */
-    const char *train, *valid, *names, *labels, *backup, *difficult, *images;
-    const char *eval, *results, *map, *leaves; /* as written */
-    const char *preset_names;                  /* in place of `names`, with commas between them */
+    const char *train, *valid, *names, *labels, *backup, *difficult, *images, *leaves;
+    const char *eval, *results, *map; /* as written */
+    const char *preset_names;         /* in place of `names`, with commas between them */
     /* Of a data.yaml. `train` and `valid` are the first of their parts. */
     name_list listed_names, train_parts, valid_parts;
     int classes;                    /* 0 if absent; the cfg decides */

@@ -25,6 +25,7 @@ typedef struct {
     int count;
     int listed; /* more than `count` once unreadable images have been dropped */
     bool skips_bad_labels;
+    const bool *leaves;    /* of a set of classes.h: if not NULL, whether each class competes */
     const coco_file *coco; /* NULL unless the list is such a file */
 } dataset;
 

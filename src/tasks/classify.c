@@ -203,6 +203,19 @@ void class_scorer_close(class_scorer *s)
     free(s);
 }
 
+static bool competes(const class_scorer *s, int class_id)
+{
+    return s->set->leaves ? s->set->leaves[class_id] : !s->classifier->has_children[class_id];
+}
+
+static int place_of(const class_scorer *s, const float *probabilities, int classes, int truth)
+{
+    int place = 0;
+    for (int c = 0; c < classes; c++)
+        place += competes(s, c) && comes_before(probabilities, c, truth);
+    return competes(s, truth) ? place : INT_MAX;
+}
+
 static bool score_batch(class_scorer *s, int first, int count, error *err)
 {
     int indices[MODEL_MOST_IMAGES], classes = classifier_classes(s->classifier->net);
@@ -211,12 +224,8 @@ static bool score_batch(class_scorer *s, int first, int count, error *err)
     if (s->images && !image_cache_fetch(s->images, on_device, indices, count, err)) return false;
     const float *row = s->images ? classifier_run(s->classifier, on_device, count, err)
                                  : run(s->classifier, NULL, &s->set->items[first], count, err);
-    for (int i = first; row && i < first + count; i++, row += classes) {
-        s->places[i] = 0;
-        for (int c = 0; c < classes; c++)
-            s->places[i] +=
-                !s->classifier->has_children[c] && comes_before(row, c, s->set->items[i].class_id);
-    }
+    for (int i = first; row && i < first + count; i++, row += classes)
+        s->places[i] = place_of(s, row, classes, s->set->items[i].class_id);
     return row != NULL;
 }
 

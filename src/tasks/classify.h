@@ -38,8 +38,8 @@ typedef struct class_scorer class_scorer;
 class_scorer *class_scorer_open(net *n, dataset *set, dtype type, float share, error *err);
 void class_scorer_close(class_scorer *s); /* takes NULL */
 
-/* Gives, for each image, how many classes come before its own; of a tree, only the leaves count.
- * This lasts until the next run. */
+/* Gives, for each image, how many classes come before its own; only the set's leaves count, or
+ * else a tree's, and an image of another class is a miss. This lasts until the next run. */
 const int *class_scorer_run(class_scorer *s, error *err);
 
 /* The share of the places that are among the first `top`. */

@@ -39,8 +39,7 @@ static bool read_sets(classification_task *t, const data_file *data, bool scored
     if (t->top > 1 && t->top < classes.count &&
         !(t->top_name = arena_format(&t->task.memory, err, "top-%d", t->top)))
         return false;
-    path = data_file_scoring_list(data, err);
-    return path && classes_read(&t->task.validation, &t->task.memory, path, &classes, err);
+    return classes_read_scored(&t->task.validation, &t->task.memory, &classes, err);
 }
 
 static bool load(train_task *task, input_size largest, dtype scoring_type, error *err)
