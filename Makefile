@@ -91,7 +91,7 @@ $(BIN)/libdarknet.a: $(LIBRARY)
 SHARED_LIBS = $(patsubst -l:lib%.a,-l%,$(LIBS))
 $(BIN)/libdarknet.so: $(LIBRARY_OBJECTS) $(BUILD)/link.options
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(SONAME),-Bsymbolic-functions $(LIBRARY_OBJECTS) $(SHARED_LIBS)
+	$(LINK) -shared -Wl,--version-script=src/api/hidden.map -Wl,-soname,$(SONAME),-Bsymbolic-functions $(LIBRARY_OBJECTS) $(SHARED_LIBS)
 	ln -sf $(@F) $(@D)/$(SONAME)
 
 $(BUILD)/%.c.o: %.c $(BUILD)/c.options
