@@ -60,8 +60,9 @@ void gpu_conv(gpu_queue *q, const op &o)
         conv_first_norm_grad(q, o);
     else if (uses_first_layer_kernel(q->card, o))
         conv_first(q, o);
-    else if (conv_vectors_fit(o)) conv_vectors(q, o);
- else if (conv_depthwise_fits(o))
+    else if (conv_vectors_fit(o))
+        conv_vectors(q, o);
+    else if (conv_depthwise_fits(o))
         conv_depthwise(q, o);
     else
         conv_with_wide_groups(q, o, convolve_as_matrix_product);

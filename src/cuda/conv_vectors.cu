@@ -24,7 +24,8 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll 8
     for (int depth = threadIdx.x / PACKS; depth < in.c; depth += SLOTS) {
         pack<T> row = pack_fetch_or_zero(tensor_at<T>(weights, depth, channel), pixel[0] >= 0);
-        pack_add_product(sum[0], pack_widen(row), pack_of<float>(*tensor_at<T>(in, blockIdx.y, depth)));
+        pack_add_product(sum[0], pack_widen(row),
+                         pack_of<float>(*tensor_at<T>(in, blockIdx.y, depth)));
     }
 #pragma unroll
     for (int apart = PACKS; apart < WARP; apart *= 2)

@@ -49,11 +49,20 @@ static int last_hazard(const op *ops, const op &o, int branch, int latest, int k
     return -1;
 }
 
-static bool is_settled(const tensor &t, const op *ops, int index)
+/* The passes of a batch are alike, so it is enough to look back to the one before. */
+static bool parameters_are_settled(const op *ops, int index)
 {
-    for (int i = 0; i < index && tensor_exists(t); i++)
-        for (int role = 0; role < OP_ROLES; role++)
-            if (tensors_overlap(ops[i].tensors[role], t) && op_writes(&ops[i], role)) return false;
+    const op &o = ops[index];
+    if (!tensor_exists(o.weights)) return false;
+    for (int i = index - 1; i >= 0; i--) {
+        if (ops[i].kind == OP_CONV && ops[i].first_image != o.first_image) break;
+        for (int role = 0; role < OP_ROLES; role++) {
+            const tensor &t = ops[i].tensors[role];
+            if ((tensors_overlap(t, o.weights) || tensors_overlap(t, o.bias)) &&
+                op_writes(&ops[i], role))
+                return false;
+        }
+    }
     return true;
 }
 
@@ -78,8 +87,7 @@ static void record_op(recorder *r, const op *ops, int count, int index, int bran
     const op &o = ops[index];
     q->stream = r->streams[branch];
     q->joined = r->joined[branch];
-    bool settled = is_settled(o.weights, ops, index) && is_settled(o.bias, ops, index);
-    q->settled_weights = settled ? o.weights.data : nullptr;
+    q->settled_weights = parameters_are_settled(ops, index) ? o.weights.data : nullptr;
     q->next_weights = next_weights(ops, index, count);
     q->scratch = static_cast<char *>(o.scratch.data);
     q->scratch_used = 0;

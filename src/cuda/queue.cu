@@ -32,7 +32,7 @@ void queue_launch_untyped(gpu_queue *q, const char *name, const void *kernel, la
     q->joined = false;
 
     cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes,
-                                 q->stream,  attributes, count};
+                                 q->stream,  attributes,  count};
     if (!gpu_check(&q->status, cudaLaunchKernelExC(&config, kernel, arguments))) {
         q->failed_kernel = name;
         return;

@@ -54,7 +54,7 @@ T *queue_scratch(gpu_queue *q, size_t count)
 struct launch_shape {
     dim3 grid, block;
     size_t shared_bytes = 0;
- unsigned cluster = 1; /* blocks along z */
+    unsigned cluster = 1; /* blocks along z */
 };
 
 void queue_launch_untyped(gpu_queue *q, const char *name, const void *kernel, launch_shape shape,

@@ -48,8 +48,7 @@ __device__ __forceinline__ int total_channel()
 __device__ __forceinline__ void total_prefetch(const tensor &t)
 {
     if (threadIdx.x < tensor_pixels(t))
-        asm volatile(
-            "prefetch.global.L2 [%0];" ::"l"(tensor_at<float>(t, threadIdx.x, blockIdx.x * PACK)));
+        prefetch_to_l2(tensor_at<float>(t, threadIdx.x, blockIdx.x * PACK));
 }
 
 /* For all groups at once, a thread for each group and channel calls

@@ -27,8 +27,9 @@ static op *find_conversion(graph *g, const op *conv)
 {
     for (op *o = g->setup.items; o < g->setup.items + g->setup.count; o++) {
         if (o->kind != OP_CONVERT) continue;
-        if (tensor_exists(o->stats) ? o->out.id == conv->weights.id
-                                    : o->in.id == conv->weights.id && same_layout(o->layout, conv->layout))
+        if (tensor_exists(o->stats)
+                ? o->out.id == conv->weights.id
+                : o->in.id == conv->weights.id && same_layout(o->layout, conv->layout))
             return o;
     }
     tensor in = conv->weights, out = graph_tensor(g, HOME_PLAN, in.type, in.n, in.h, in.w, in.c);
@@ -38,7 +39,8 @@ static op *find_conversion(graph *g, const op *conv)
 
 static void lay_out_weights(graph *g, device *d, op *conv)
 {
-    if (graph_site(g, conv->weights)->home == HOME_WORKSPACE) return; /* they are made in each run */
+    if (graph_site(g, conv->weights)->home == HOME_WORKSPACE)
+        return; /* they are made in each run */
     conv->layout = d->wanted_layout(d, conv);
     op *conversion = conv->layout.panel ? find_conversion(g, conv) : NULL;
     if (!conversion) return;

@@ -44,7 +44,8 @@ static tensor join_outputs(graph *g, tensor left, tensor right)
 
 static bool fills_view(const graph *g, const op *o, tensor parameter)
 {
-    return o->kind == OP_CONVERT && o->in.id == parameter.id && graph_site(g, o->out)->parent;
+    return o->kind == OP_CONVERT && o->in.id == parameter.id && !tensor_exists(o->stats) &&
+           graph_site(g, o->out)->parent;
 }
 
 static void place_param(graph *g, tensor both, int first, tensor parameter)

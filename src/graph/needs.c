@@ -39,10 +39,14 @@ void graph_set_aside(graph *g)
     if (!needed || g->head_count < 2) return;
     int last = g->pass.count - 1;
     while (last >= 0 && g->pass.items[last].layer != g->heads[g->head_count - 1].layer) last--;
+    int count = 0;
     for (int i = last; i >= 0; i--) {
         op *o = &g->pass.items[i];
         o->aside = i != last && !writes_any(g, o, needed);
         for (int role = 0; role < OP_ROLES && !o->aside; role++)
             if (!op_writes(o, role)) mark_read(needed, g, o->tensors[role]);
+        count += o->aside;
     }
+    /* Their tensors share no memory, which only a small part of a network can afford. */
+    for (int i = 0; 4 * count > g->pass.count && i < last; i++) g->pass.items[i].aside = false;
 }

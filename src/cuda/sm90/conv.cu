@@ -24,7 +24,7 @@ __device__ __forceinline__ void prefetch_next_weights(const conv_job &job)
 {
     enum { LINE_BYTES = 128, FETCHERS = CONSUMERS * WARPGROUP };
     uint32_t block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
- uint32_t fetcher = block * FETCHERS + threadIdx.x % FETCHERS;
+    uint32_t fetcher = block * FETCHERS + threadIdx.x % FETCHERS;
     uint32_t step = gridDim.z * gridDim.y * gridDim.x * FETCHERS * LINE_BYTES;
 #pragma unroll 1
     for (uint32_t at = fetcher * LINE_BYTES; at < job.next_bytes; at += step)
@@ -58,7 +58,8 @@ __device__ __forceinline__ void consume(const conv_job &job, int consumer)
         if (GRADIENT && taps.fetches == 0) operands.pixels = first_fetch;
         wgmma_settle(sums);
         if (!GRADIENT && job.tiling.splits > 1) exchange_sums(job, sums);
-        if constexpr (GRADIENT) results.finish_gradient(sums, at);
+        if constexpr (GRADIENT)
+            results.finish_gradient(sums, at);
         else
             results.finish_forward(sums, at);
     }
@@ -78,7 +79,8 @@ __device__ __forceinline__ void prepare_rings(const conv_job &job, int warp)
               WARPGROUP_WARPS);
     ring_init(job.turns, 1, WARPGROUP_WARPS, own ^ 2, WARPS);
     if (own == WARPS / 2) prepare_exchange(job);
- await_rings(job);
+    fence_for_copy_engine();
+    join_start(job);
 }
 
 template <class T, bool GRADIENT>
@@ -132,7 +134,8 @@ static CUtensorMap map_slab(gpu_queue *q, const conv_job &job, const tensor &t, 
 static slab_maps map_slabs(gpu_queue *q, const conv_job &job, const op &o, const tensor &t)
 {
     slab_maps maps = {};
-    int pixels = job.own_pixels; for (int i = 0; i < job.phases; i++)
+    int pixels = job.own_pixels;
+    for (int i = 0; i < job.phases; i++)
         maps.map[i] = map_slab(q, job, t, conv_phase_at(o, i), MIN(pixels, SLAB_PIXELS));
     if (job.phases == 1)
         maps.map[1] = map_slab(q, job, t, conv_phase_at(o, 0), (pixels - 1) % SLAB_PIXELS + 1);
@@ -187,8 +190,11 @@ static void launch(gpu_queue *q, const op &o, conv_job job)
             queue_scratch<float>(q, (size_t)o.stats.n * job.parts * 2 * job.summed_lanes);
 
     unsigned splits = job.tiling.splits;
-    launch_shape shape = {dim3(job.channel_tiles, job.walks, splits), THREADS, ring_end(job.parts_ring), splits};
-    const char *name = splits > 1 ? "wgmma split" : job.tiling.patches ? "wgmma patches" : "wgmma runs";
+    launch_shape shape = {dim3(job.channel_tiles, job.walks, splits), THREADS,
+                          ring_end(job.parts_ring), splits};
+    const char *name = splits > 1           ? "wgmma split"
+                       : job.tiling.patches ? "wgmma patches"
+                                            : "wgmma runs";
     with_16_bit_type(o.out.type, [&](auto element) {
         using T = decltype(element);
         auto kernel = o.kind == OP_CONV ? conv_kernel<T, false> : conv_kernel<T, true>;

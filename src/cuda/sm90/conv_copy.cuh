@@ -40,11 +40,11 @@ __device__ __forceinline__ void load_pixels(const conv_job &job)
         origin.x = job.x.first + origin.x * job.x.step;
         origin.y = job.y.first + origin.y * job.y.step;
         origin.c = block_first_depth(job);
- for (int chunk = 0; chunk < job.chunks; chunk++, origin.c += job.chunk)
+        for (int chunk = 0; chunk < job.chunks; chunk++, origin.c += job.chunk)
             for (int t = taps.first; t < taps.end; t = job.taps[t].fetch_end) {
                 conv_tap tap = job.taps[t];
                 place corner = {origin.c, origin.x + tap.dx, origin.y + tap.dy, origin.n};
-                if (first) await_rings(job);
+                if (first) join_start(job);
                 uint32_t to = filler.open(r, job.slot_fetches, job.fetch_bytes);
                 uint32_t barrier = filler.slot.filled(r);
                 if (first) await_previous_kernel();
@@ -66,7 +66,7 @@ __device__ __forceinline__ void load_weights(const conv_job &job)
     int first_channel = block_first_channel(job), bands = job.tiling.bands();
     ring_filler filler;
     map_prefetch(job.weights);
-    await_rings(job);
+    join_start(job);
     if (!job.settled_weights) await_previous_kernel();
     for (tile_cursor at; at.valid(job) && !(job.resident_weights && filler.slot.lap);
          at.advance(job)) {
@@ -127,7 +127,9 @@ __device__ __forceinline__ slab_target target_of(const conv_job &job, const slab
                                                  int first_channel)
 {
     int pixel = (int)blockIdx.z * job.own_pixels + slab.pixel;
- place at; if (job.tiling.patches || job.phases > 1) { at = tile_place(job, slab.at.tile, pixel);
+    place at;
+    if (job.tiling.patches || job.phases > 1) {
+        at = tile_place(job, slab.at.tile, pixel);
     } else {
         group_place row = tile_in_group(job, slab.at.tile);
         at = {0, row.tile * job.tiling.pixels + pixel, row.group, 0};
@@ -168,7 +170,7 @@ __device__ __forceinline__ void store_results(const conv_job &job, int consumer)
     if (job.has_out) map_prefetch(job.out.map[consumer]);
     if (job.has_addend) map_prefetch(job.addend.map[consumer]);
     if (job.stats || job.pools) map_prefetch(job.side.map[consumer]);
-    await_rings(job);
+    join_start(job);
     await_previous_kernel();
     while (stored.at.valid(job)) {
         for (; lent + storing < r.slots && offered.at.valid(job); lent++, offered.advance(job, r))

@@ -10,7 +10,7 @@
 
 enum { OCTET_BYTES = OCTET * PIXEL_SUMS_BYTES };
 
-/* Called by a warp, before await_rings. */
+/* Called by a warp, before join_start. */
 __device__ __forceinline__ void prepare_exchange(const conv_job &job)
 {
     if (job.tiling.splits == 1 || !lane_is_elected()) return;
@@ -20,8 +20,8 @@ __device__ __forceinline__ void prepare_exchange(const conv_job &job)
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-/* Also tells the other blocks that they may send. */
-__device__ __forceinline__ void await_rings(const conv_job &job)
+/* Waits for the block's rings, and tells the other blocks that they may send. */
+__device__ __forceinline__ void join_start(const conv_job &job)
 {
     await_rings();
     if (job.tiling.splits > 1) asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");

@@ -160,7 +160,8 @@ struct ring_cursor {
 };
 
 /* `writers` threads fill a slot, and `readers` warps empty it. A warp sets up one barrier after
- * another, and slowly, so `warps` of them share the work; this one is number `own`. */
+ * another, and slowly, so `warps` of them share the work; this one is number `own`. They then call
+ * fence_for_copy_engine. */
 __device__ __forceinline__ void ring_init(const ring &r, int writers, int readers, int own = 0,
                                           int warps = 1)
 {

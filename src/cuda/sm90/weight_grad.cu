@@ -204,6 +204,7 @@ static __global__ void __launch_bounds__((1 + MAX_STRIPS) * WARPGROUP, 1)
         map_prefetch(job.in);
         map_prefetch(job.grad);
         ring_init(job.stages, 1 + job.in_copies, job.layout.tiling.consumers * WARPGROUP_WARPS);
+        fence_for_copy_engine();
     }
     await_rings();
     block_share share = share_of_block(job);
