@@ -84,6 +84,27 @@ DEVICE_TEST(mish_shows_the_published_cancellation_and_not_in_our_form, EVERY_DEV
     assert_contains(test_read(test_path("errors.svg"), NULL), "<polyline");
 }
 
+/* test_conv.c has these shapes, to reach those kernels. */
+DEVICE_TEST(names_the_kernels_of_small_layers, TENSOR_CORES)
+{
+    const char *cfg =
+        test_write("small.cfg", "[net]\nwidth=13\nheight=13\nchannels=3\n"
+                                "[conv]\nfilters=512\n[conv]\nfilters=512\nsize=3\npad=1\n"
+                                "[avgpool]\n[conv]\nfilters=8\n[conv]\nfilters=144\n");
+    const char *layers =
+        DARKNET("bench", cfg, "infer", "--layers", "--seconds", "0", "--device", "gpu").out;
+    assert_contains(layers, "conv vectors");
+    if (strstr(layers, "wgmma")) assert_contains(layers, "wgmma split");
+}
+
+DEVICE_TEST(times_softpool_and_correlation, GPU_ONLY)
+{
+    assert_contains(DARKNET("bench", "softpool", "--seconds", "0", "--precision", "fp16").out,
+                    "16x64x16x64x64");
+    assert_contains(DARKNET("bench", "correlation", "--seconds", "0", "--precision", "fp16").out,
+                    "PWC-Net");
+}
+
 TEST(refuses_what_it_cannot_read)
 {
     const char *cfg = write_detector();

@@ -304,6 +304,23 @@ DEVICE_TEST(flownet_trains_to_a_third_of_the_zero_flow_error, GPU_ONLY)
     assert_true(number_after(closing, "EPE") < number_after(closing, "zero-flow") / 3);
 }
 
+static double raft_error_after(const char *steps, const char *data)
+{
+    program_result run =
+        TRAIN("cfg/raft-small.cfg", "--data", data, "--steps", steps, "--set", "batch=2", "--set",
+              "width=64", "--set", "height=64", "--set", "flip=0", "--set", "burn_in=0");
+    assert_contains(run.out, "Done in");
+    return number_after(strstr(run.out, "Done in"), "EPE");
+}
+
+DEVICE_TEST(raft_learns_a_pair, GPU_ONLY)
+{
+    write_pair("a", WIDTH, HEIGHT);
+    test_write("list.txt", "a0.png a1.png a.flo");
+    const char *data = test_write("set.data", "train=list.txt\nvalid=list.txt");
+    assert_true(raft_error_after("100", data) < raft_error_after("1", data) / 2);
+}
+
 DEVICE_TEST(bench_times_both_cfgs, EVERY_DEVICE)
 {
     assert_contains(

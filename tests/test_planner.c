@@ -7,6 +7,7 @@
 #include "cpu/cpu.h"
 #include "graph/passes.h"
 #include "net/build.h"
+#include "tasks/detect.h"
 
 enum { STEPS = 2 };
 #define RATE 0.002f
@@ -146,6 +147,32 @@ DEVICE_TEST(convolutions_of_one_tensor_join_if_their_outputs_can, EVERY_DEVICE)
     }
 }
 
+static int count_aside(int later_layers)
+{
+#define HEAD "[conv]\nfilters=6\nactivation=linear\n[yolo]\nclasses=1\nnum=1\nanchors=2,2\n"
+    const char *text = "[net]\nheight=6\nwidth=8\nchannels=3\n" NORMALISED(8) HEAD ROUTE("0");
+    for (int i = 0; i < later_layers; i++) text = test_format("%s" NORMALISED(8), text);
+    net *n =
+        network_load(test_device(), test_write("heads.cfg", test_format("%s" HEAD, text)), NULL);
+    plan_request request = network_request(n, DTYPE_F32, false);
+    request.fused_as_for_gpu = true;
+    request.extend = detect_extend;
+    request.context = &(detect_ports){0};
+    plan_contents contents = plan_describe(network_plan(n, &request));
+    int count = 0;
+    for (const op *o = contents.ops; o < contents.ops + contents.op_count; o++) {
+        if (o->aside) assert_in_range(o->layer, 1, 2);
+        count += o->aside;
+    }
+    return count;
+}
+
+DEVICE_TEST(an_earlier_head_is_set_aside_if_it_is_a_small_part, EVERY_DEVICE)
+{
+    assert_int_equal(count_aside(4), 2);
+    assert_int_equal(count_aside(0), 0);
+}
+
 DEVICE_TEST(pools_join_the_batch_norms_before_them, EVERY_DEVICE)
 {
     static const char *const bodies[] = {
@@ -281,6 +308,11 @@ DEVICE_TEST(a_first_layer_takes_its_batch_norms_gradient, TENSOR_CORES)
         {NORMALISED(12) NORMALISED(12) "[shortcut]\nfrom=0\n", true},
         {NORMALISED(8) NORMALISED(16) ROUTE("1,0") NORMALISED(8), true},
         {"[conv]\nbatch_normalize=1\nfilters=40\nsize=3\nstride=2\nactivation=swish\n", true},
+        /* With weights that are made in the step or shared, and with other statistics. */
+        {NORMALISED(16) "binary=1\n", true},
+        {NORMALISED(3) NORMALISED(3) "share_index=0\n", true},
+        {NORMALISED(16) "cbn=1\n", true},
+        {"[conv]\ninstance_normalize=1\nfilters=16\nsize=3\nactivation=mish\n", true},
         /* Pooled; too large a window; with a data gradient, though its input is narrow. */
         {NORMALISED(16) HALVED(maxpool), false},
         {"[conv]\nbatch_normalize=1\nfilters=8\nsize=7\nactivation=leaky\n", false},
@@ -333,11 +365,11 @@ static void check_route(const random_cfg *cfg, const plan *p, int index, int bat
 {
     const random_layer *route = &cfg->layers[index];
     const float *next = network_tap(p, index, batch).values;
-    for (int image = 0; image < batch; image++) {
+    for (int member = 0; member < batch; member++) {
         for (int i = 0; i < route->source_count; i++) {
             floats source = network_tap(p, route->sources[i], batch);
             size_t run = source.count / batch / route->groups;
-            const float *part = source.values + (image * route->groups + route->group_id) * run;
+            const float *part = source.values + (member * route->groups + route->group_id) * run;
             if (floats_largest_difference((floats){next, run}, (floats){part, run}) != 0)
                 test_case_fail("route %d lacks layer %d", index, route->sources[i]);
             next += run;

@@ -1,5 +1,6 @@
 /* What follows from SoftPool's definition, checked without its oracle. */
 #include "support/builders.h"
+#include "support/network.h"
 
 enum { CASES = 8 };
 
@@ -121,4 +122,45 @@ DEVICE_TEST(tends_to_max_and_to_average_pooling, EVERY_DEVICE)
 DEVICE_TEST(both_gradient_rules_keep_the_sum, EVERY_DEVICE)
 {
     trials_run(OP_POOL_GRAD, CASES, build_gradient_sum);
+}
+
+static floats pooled_by(const char *input, const char *keys)
+{
+    const char *text = test_format("[net]\nheight=6\nwidth=9\n%s\n[softpool]\n%s\n", input, keys);
+    net *n = network_load(test_device(), test_write("n.cfg", text), NULL);
+    plan_request request = network_request(n, DTYPE_F32, false);
+    request.taps = &(int){0};
+    request.tap_count = 1;
+    plan *p = network_plan(n, &request);
+    network_feed_randomly(p, &request);
+    network_run(p);
+    return network_tap(p, 0, request.batch);
+}
+
+DEVICE_TEST(a_window_one_slice_deep_pools_each_slice, EVERY_DEVICE)
+{
+    floats slices =
+        pooled_by("channels=2\ndepth=5", "size=3\nstride=2\nsize_z=1\nstride_z=1\npadding_z=0");
+    floats planes = pooled_by("channels=10", "size=3\nstride=2");
+    assert_int_equal(slices.count, planes.count);
+    assert_near(floats_largest_difference(slices, planes), 0, 1e-6);
+}
+
+static tensor shape_after(const char *section, const char *keys)
+{
+    const char *text =
+        test_format("[net]\nheight=11\nwidth=14\nchannels=3\n[%s]\n%s", section, keys);
+    return network_open(test_write("n.cfg", text))->layers[0].shape;
+}
+
+TEST(has_the_shape_of_max_pooling)
+{
+    for (int size = 1; size <= 5; size++)
+        for (int stride = 1; stride <= 3; stride++)
+            for (int padding = -1; padding <= 2 * (size - 1); padding++) {
+                const char *keys = test_format("size=%d\nstride=%d\n", size, stride);
+                if (padding >= 0) keys = test_format("%spadding=%d\n", keys, padding);
+                assert_true(
+                    tensor_same_shape(shape_after("softpool", keys), shape_after("maxpool", keys)));
+            }
 }

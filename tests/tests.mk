@@ -72,9 +72,10 @@ $(BUILD)/kernel-tests: $(call objects,$(ARM_SOURCES))
 gpu-check: $(TESTS) all
 	@$(RUN_TESTS) --device gpu
 
+SANITIZED := conv ops heads suppress sample softpool correlation
 gpu-sanitize: $(TESTS)
-	$(SANITIZER) --tool memcheck $(RUN_TESTS) --device gpu --quick conv ops heads suppress
-	$(SANITIZER) --tool racecheck $(RUN_TESTS) --device gpu --quick conv ops heads suppress
+	$(SANITIZER) --tool memcheck $(RUN_TESTS) --device gpu --quick $(SANITIZED)
+	$(SANITIZER) --tool racecheck $(RUN_TESTS) --device gpu --quick $(SANITIZED)
 
 golden: DEVICE = $(if $(CARDS),gpu,cpu)
 golden: export DARKNET_GOLDEN = $(DIR)
