@@ -78,14 +78,13 @@ MATH_FN float fast_exp(float x)
     return y;
 #else
     /* x = n ln 2 + r. Adding 1.5 * 2^23 rounds n into the low bits of the sum. */
-    float limited = at_most(x, 88.0f);
+    float limited = x > 88.0f ? 88.0f : x;
     float shifted = limited * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;
     float r = (limited - n * 0.693359375f) + n * 2.12194440e-4f;
     float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
     float series = 1.0f + r * (1.0f + r * (0.5f + r * (1.0f / 6 + r * tail)));
     float y = series * float_from_bits((float_to_bits(shifted) + 127) << 23);
-    return float_from_bits((float_to_bits(y) & -(uint32_t)(x >= -87.0f)) |
-                           -(uint32_t)isunordered(x, x));
+    return x < -87.0f ? 0.0f : y;
 #endif
 }
 
