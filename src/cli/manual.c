@@ -10,7 +10,10 @@ static void print_line(const char *request, const char *first, const char *secon
     const char *const parts[] = {first, second && *second ? " " : "", second ? second : ""};
     for (int i = 0; i < COUNT_OF(parts); i++)
         for (const char *c = parts[i]; *c; c++) {
-            const char *escape = *c == '-' ? "\\-" : *c == '\\' ? "\\e" : *c == '\'' ? "\\(aq" : NULL;
+            const char *escape = *c == '-'    ? "\\-"
+                                 : *c == '\\' ? "\\e"
+                                 : *c == '\'' ? "\\(aq"
+                                              : NULL;
             fputs(escape ? escape : (char[]){*c, '\0'}, stdout);
         }
     putchar('\n');

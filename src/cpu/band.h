@@ -1,9 +1,9 @@
 /* A sweep as matrix products, without ever building the matrix.
  *
- * The element under tap t and channel k at position p is at position_offsets[p] + tap_offsets[t, k],
- * so two small tables stand for the matrix, and the weight gradient only swaps them. The positions
- * are cut into blocks. Where the window leaves the image, a thread first copies its block's rows
- * into a band with a border of zeros, in its own cache. */
+ * The element under tap t and channel k at position p is at position_offsets[p] + tap_offsets[t,
+ * k], so two small tables stand for the matrix, and the weight gradient only swaps them. The
+ * positions are cut into blocks. Where the window leaves the image, a thread first copies its
+ * block's rows into a band with a border of zeros, in its own cache. */
 #pragma once
 
 #include "cpu/sweep.h"

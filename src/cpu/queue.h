@@ -13,7 +13,7 @@ typedef struct {
     thread_pool *pool;
     int threads;
     size_t cache_bytes; /* a core's second level; it may guide the cut, never the arithmetic */
-    bool dry_run; /* the op's tensors have no data */
+    bool dry_run;       /* the op's tensors have no data */
     char *scratch;
     size_t scratch_used;
 } cpu_queue;

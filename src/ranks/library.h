@@ -3,8 +3,8 @@
 
 #include "base/ranks.h"
 
-/* Ends the process with a message, and does not return. Any thread may call it. A rank that has lost
- * the others may be waiting for them anywhere, so there is no caller to hand an error to. */
+/* Ends the process with a message, and does not return. Any thread may call it. A rank that has
+ * lost the others may be waiting for them anywhere, so there is no caller to hand an error to. */
 typedef struct {
     void (*sound)(void *context, const char *message);
     void *context;

@@ -166,7 +166,8 @@ flow_scorer *flow_scorer_open(net *n, dataset *set, dtype type, float share, err
     flow_scorer *s = ARENA_NEW(&memory, flow_scorer, 1, err);
     if (!s) return NULL;
     *s = (flow_scorer){.memory = memory, .net = n, .set = set, .type = type};
-    cache_request keep = {.device_share = share, .host_share = share, .read = pair_read_stack, .ranks = n->ranks};
+    cache_request keep = {
+        .device_share = share, .host_share = share, .read = pair_read_stack, .ranks = n->ranks};
     s->stacks = image_cache_open(n->device, set, &keep, err);
     if (s->stacks && sort_by_size(s, err)) return s;
     flow_scorer_close(s);

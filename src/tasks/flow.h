@@ -9,7 +9,8 @@
 /* Raises a frame's size to the nearest that the network's layers fit. */
 bool flow_pad_size(int *width, int *height, const net *n, error *err);
 
-/* It starts zeroed but for a loaded flow network and a type, and keeps the plan of the last size. */
+/* It starts zeroed but for a loaded flow network and a type, and keeps the plan of the last size.
+ */
 typedef struct {
     net *net;
     dtype type;
