@@ -1,9 +1,11 @@
 /* darknet check, and the limits on input. */
 #include "support/input_rows.h"
+#include "support/network.h"
 #include "support/toy_detector.h"
 
 #include "base/file.h"
 #include "base/input_limits.h"
+#include "train/trainer.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +30,17 @@ TEST(a_sound_project_passes_and_nothing_is_written)
     assert_contains(r.out, "nearest anchor by 1.00");
     assert_false(file_exists(test_path("backup")));
     assert_contains(input_run("check n.cfg").out, "add --data");
+}
+
+DEVICE_TEST(a_step_is_planned_without_taking_its_memory, CPU_ONLY)
+{
+    input_write_clean_case();
+    net *n = network_load(test_device(), test_path("n.cfg"), NULL);
+    train_task task = {.only_checked = true, .max_boxes = 1};
+    plan_set plans = {0};
+    assert_ok(trainer_open_plans(&plans, test_arena(), n, &task, NULL, 0, test_error()));
+    plan_set_close(&plans);
+    assert_int_equal(n->workspace_bytes, 0);
 }
 
 TEST(faults_in_every_part_are_listed_in_one_run)

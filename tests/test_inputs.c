@@ -194,6 +194,8 @@ static const input_row rows[] = {
     {"S8", {{CFG, "=32", "=8192"}, {CFG, "batch=8", "batch=64"}}, TRAIN, STOP, {" MiB, but ", "an input of"}, .megabytes = 1500},
     {"S9", {{CFG, "=32", "=1024"}, {CFG, "batch=8", "batch=64"}, APPEND(CFG, "random=1")}, TRAIN, STOP,
      {" MiB, but ", "use subdivisions=", "random="}, .megabytes = 1500},
+    {"S9", {{CFG, "=32", "=1024"}, {CFG, "batch=8", "batch=64"}, APPEND(CFG, "random=1")}, "check n.cfg --data o.data", STOP,
+     {" MiB, but ", "use subdivisions=", "random="}, .megabytes = 1500},
 };
 /* clang-format on */
 

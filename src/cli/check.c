@@ -95,7 +95,7 @@ static void check_training(checkup *c, const char *data_path)
     if (!passes(c, data_file_choose(&c->data, a, data_path, n->settings.data, n->path, c->err)) ||
         !open_task(c))
         return;
-    c->task->keeps_no_images = true;
+    c->task->only_checked = true;
     plan_set plans = {0};
     const char *precision = c->call->precision;
     passes(c, trainer_open_plans(&plans, a, n, c->task, precision, 0, c->err));

@@ -94,8 +94,8 @@ plan *plan_open(net *n, const plan_request *request, error *err)
         request->batch % p->request.subdivisions == 0 ||
         error_set(err, "%d subdivisions do not divide a batch of %d\n  fix: use a number that does",
                   p->request.subdivisions, request->batch);
-    if (divides && plan_build_to_fit(p, err) && reserve_own_homes(p, err) && compile(p, err))
-        return p;
+    bool fits = divides && plan_build_to_fit(p, err);
+    if (fits && (request->trial || (reserve_own_homes(p, err) && compile(p, err)))) return p;
     plan_close(p);
     return NULL;
 }

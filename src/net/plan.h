@@ -20,6 +20,7 @@ typedef struct {
     bool planar_input;       /* floats in Darknet's order, in place of sample records */
     bool unfused;            /* for tests of the planner */
     bool fused_as_for_gpu;   /* likewise, on a CPU */
+    bool trial;              /* it is only found to fit: it takes no memory, and cannot run */
     int max_groups_per_pass; /* 0 for as many as memory holds */
 
     /* Layers whose outputs become results. A head's is its gradient, in training. */

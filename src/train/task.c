@@ -60,11 +60,11 @@ image_cache *train_cache_images(train_task *task, cache_request request, error *
 {
     const net *n = task->net;
     dataset *set = &task->training;
-    request.device_share = task->keeps_no_images ? 0 : 0.6f;
-    request.host_share = task->keeps_no_images ? 0 : 0.5f;
+    request.device_share = task->only_checked ? 0 : 0.6f;
+    request.host_share = task->only_checked ? 0 : 0.5f;
     request.ranks = n->ranks;
     image_cache *images = image_cache_open(n->device, set, &request, err);
-    if (!images || task->keeps_no_images) return images;
+    if (!images || task->only_checked) return images;
     cache_census kept = image_cache_census(images);
     if (kept.on_device < set->count)
         error_warn(err,

@@ -40,10 +40,10 @@ struct train_task {
     dataset training;   /* load() drops the samples that it cannot read */
     dataset validation; /* likewise; empty if the run is not scored */
     batch_source source;
-    float random;         /* for schedule_input_size() */
-    int max_boxes;        /* for plan_request */
-    bool planar_input;    /* likewise */
-    bool keeps_no_images; /* set before load(), to see only that they can be read */
+    float random;      /* for schedule_input_size() */
+    int max_boxes;     /* for plan_request */
+    bool planar_input; /* likewise */
+    bool only_checked; /* no step will be taken, so no image is kept */
 
     /* Brings the data into the memory that the training plans have left. */
     bool (*load)(train_task *task, input_size largest, dtype scoring_type, error *err);
@@ -84,5 +84,5 @@ image_cache *train_cache_images(train_task *task, cache_request request, error *
 
 static inline float train_validation_share(const train_task *task)
 {
-    return task->keeps_no_images ? 0 : 0.3f;
+    return task->only_checked ? 0 : 0.3f;
 }

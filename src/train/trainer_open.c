@@ -83,7 +83,9 @@ bool trainer_open_plans(plan_set *plans, arena *a, net *n, const train_task *tas
                             .batch = n->settings.batch,
                             .subdivisions = n->settings.subdivisions,
                             .max_boxes = task->max_boxes,
-                            .planar_input = task->planar_input};
+                            .planar_input = task->planar_input,
+                            /* A GPU may refuse a program that fits. */
+                            .trial = task->only_checked && !n->device->is_gpu};
     return device_precision(&request.type, n->device, precision, true, err) &&
            plan_set_open(plans, a, n, request, task->random, seed, err);
 }
