@@ -187,6 +187,7 @@ static const input_row rows[] = {
     {"A11", {{0}}, "detector valid o.data n.cfg w.weights", SAME, .makes = "results/comp4_det_test_ruby.txt"},
     {"A12", {{0}}, "detector calc_anchors o.data -num_of_clusters 30 -width 32 -height 32", STOP, {"8 boxes", "30 anchors"}},
     {"A13", {{0}}, DARKNET_TRAIN " -gpus 0,1", STOP, {"-gpus 0,1", "The devices here are: "}},
+    {"A14", {{0}}, DARKNET_TRAIN " -dont_show -mjpeg_port 8090 -map", SAME, .makes = "backup/n_chart.svg"},
     {"A14", {{0}}, DARKNET_TEST " img/a0.png", SAME, {RUBY}, .makes = "predictions.jpg"},
 
     {"S2", {{0}}, DETECT " img/a0.png --json /dev/full", STOP, {"/dev/full: cannot be written"}},

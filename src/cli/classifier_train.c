@@ -1,5 +1,4 @@
 /* darknet classifier train: Darknet's arguments, file names and lines of output. */
-#include "cli/darknet_flags.h"
 #include "cli/darknet_training.h"
 #include "data/classes.h"
 #include "tasks/classify.h"
@@ -18,10 +17,7 @@ static const flag flags[] = {
                 .help = "validate every two epochs, and keep the best weights"),
     TRAINING_GPUS_FLAG(classifier_options),
     TRAINING_FLAGS(classifier_options),
-    DARKNET_IDLE_FLAGS,
-    FLAG_IGNORED("-chart", "FILE"),
-    FLAG_REFUSED("-show_imgs", "leave it out"),
-    FLAG_REFUSED("-mjpeg_port", "leave it out, with its number, and follow the printed lines"),
+    DARKNET_TRAINING_FLAGS,
     {0},
 };
 

@@ -1,7 +1,14 @@
 /* What `detector train` and `classifier train` share. Their operands are DATA CFG [WEIGHTS]. */
 #pragma once
 
+#include "cli/darknet_flags.h"
 #include "cli/training.h"
+
+/* Of two flags with one name, the first counts. In training, Darknet streams only its chart. */
+#define DARKNET_TRAINING_FLAGS                                                                     \
+    FLAG_IGNORED("-mjpeg_port", "N"), FLAG_IGNORED("-chart", "FILE"), DARKNET_IDLE_FLAGS,          \
+        FLAG_REFUSED("-show_imgs",                                                                 \
+                     "leave it out; darknet check --show draws a detector's samples")
 
 /* training_prepare(), with Darknet's file names. */
 bool darknet_training_prepare(training *t, int numbered_period, int validation_epochs, error *err);

@@ -1,5 +1,4 @@
 /* darknet detector train: Darknet's arguments, file names and lines of output. */
-#include "cli/darknet_flags.h"
 #include "cli/darknet_training.h"
 #include "cli/score_report.h"
 
@@ -24,11 +23,9 @@ static const flag flags[] = {
                .help = "the score above which detections are counted"),
     TRAINING_GPUS_FLAG(detector_options),
     TRAINING_FLAGS(detector_options),
-    DARKNET_IDLE_FLAGS,
+    DARKNET_TRAINING_FLAGS,
     FLAG_IGNORED("-ext_output", NULL),
     FLAG_IGNORED("-points", "N"),
-    FLAG_IGNORED("-chart", "FILE"),
-    FLAG_REFUSED("-show_imgs", "leave it out"),
     {0},
 };
 
