@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/operands.h"
 #include "net/cfg_text.h"
+#include "net/extensions.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,5 +8,4 @@
  */
 const char *net_cfg_text(arena *a, const net *n, error *err);
 
-/* Warns of the layers and keys that Darknet lacks, or computes another way. */
-void net_warn_of_extensions(const net *n, const char *subject, error *err);
+bool net_key_names_layers(const char *key);
