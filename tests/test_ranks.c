@@ -371,7 +371,8 @@ DEVICE_TEST(a_wrong_list_of_gpus_is_refused, EVERY_DEVICE)
     for (int i = 0; i < COUNT_OF(lists); i++)
         assert_refused(test_darknet(here, WORDS(TRAIN, "--gpus", lists[i])), "is not a list");
     assert_refused(test_darknet(here, WORDS(TRAIN, "--gpus", "0,1", "-nogpu")), "each choose");
-    program_result r = test_darknet(here, WORDS(TRAIN, "--gpus", "0,1000"));
+    assert_refused(test_darknet(here, WORDS(TRAIN, "--gpus", "0,1", "-i", "2")), "each choose");
+    program_result r = test_darknet(here, WORDS(TRAIN, "--gpus", "0,1000", "-i", "0"));
     assert_refused(r, "there is no GPU");
     assert_int_equal(occurrences(r.err, "The devices here are"), 1);
 }

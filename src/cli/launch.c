@@ -44,9 +44,17 @@ static void give_up(void *context, const char *message)
     launch_abort(context);
 }
 
+/* Darknet's scripts often give -i 0 beside -gpus 0,1. */
+static bool starts_with_device(const char *gpus, const char *device_name)
+{
+    char first[32];
+    snprintf(first, sizeof first, "gpu:%.*s", (int)strcspn(gpus, ","), gpus);
+    return !strcasecmp(device_name, first) || !strcasecmp(device_name, "gpu");
+}
+
 static bool read_cards(launch *l, const invocation *call, error *err)
 {
-    if (call->device) {
+    if (call->device && !starts_with_device(l->gpus, call->device)) {
         error_set(err, "--gpus %s and the device %s each choose where to train\n  fix: give one",
                   l->gpus, call->device);
         return device_append_list(err);
