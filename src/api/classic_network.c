@@ -214,18 +214,22 @@ typedef struct {
     const int *map; /* concerns only a [region] with a tree */
 } box_query;
 
-static classic_detections find_boxes(classic_network *n, int index, box_query q, error *err)
+static bool check_query(const classic_network *n, box_query q, error *err)
 {
     bool needs_size = !q.relative || q.letter_box;
-    classic_detections list = {0};
     if (needs_size && (q.source.width < 1 || q.source.height < 1))
-        error_set(err, "an image cannot be %d x %d\n  fix: give its size in pixels", q.source.width,
-                  q.source.height);
-    else if (q.map && n && n->model.net->detector.has_tree)
-        error_set(err, "a map is not supported for a tree\n  fix: pass NULL, to get the best guess "
-                       "for each box");
-    else
-        list = allocate_boxes(n, index, q.threshold, err);
+        return error_set(err, "an image cannot be %d x %d\n  fix: give its size in pixels",
+                         q.source.width, q.source.height);
+    if (!check_network(n, err)) return false;
+    return !q.map || !n->model.net->detector.has_tree ||
+           error_set(err, "a map is not supported for a tree\n"
+                          "  fix: pass NULL, to get the best guess for each box");
+}
+
+static classic_detections find_boxes(classic_network *n, int index, box_query q, error *err)
+{
+    classic_detections list = {0};
+    if (check_query(n, q, err)) list = allocate_boxes(n, index, q.threshold, err);
     if (!list.dets) {
         classic_fail(err);
         return list;
