@@ -277,3 +277,16 @@ TEST(a_real_video_is_read_and_drawn)
     test_write("list.mp4", "ffconcat version 1.0\nfile v.mkv\n");
     assert_refused(DETECT(NULL, "list.mp4"), "list.mp4: ffmpeg cannot read");
 }
+
+TEST(no_frame_is_lost_where_a_video_changes_its_size)
+{
+    set_up();
+    static const char script[] = "for side in 32 48; do ffmpeg -v error -i img/a%d.png "
+                                 "-s ${side}x$side -f mjpeg - || exit; done >v.mjpeg";
+    program_result made = test_run((program_setting){.folder = test_folder()},
+                                   (const char *const[]){"sh", "-c", script, NULL});
+    if (made.status == 127) test_skip("ffmpeg is not installed");
+    succeeded(made);
+    assert_int_equal(count_of(succeeded(DETECT(NULL, "v.mjpeg", "--jsonl=-")).out, "\n"),
+                     2 * TOY_IMAGES);
+}

@@ -23,8 +23,10 @@
         "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,h264,hevc,m4v,mjpeg,yuv4mpegpipe",     \
         "-i", "file:/dev/stdin"
 
-/* Evenly spaced times keep ffmpeg from dropping or repeating frames. */
-#define EVERY_FRAME "setpts=N/FRAME_RATE/TB"
+/* Evenly spaced times keep ffmpeg from dropping or repeating frames. They are far apart, so that
+ * the last frame's own duration does not fill a second place. A filter could not set them, as it
+ * starts again when the frames change in size. */
+#define EVERY_FRAME "-r", "1/1000"
 
 typedef struct {
     const char *extension, *muxer; /* those with no muxer are only read */
@@ -120,11 +122,11 @@ static video *start(const char *path, bool writes, const char *const *words, err
 
 video *video_open(const char *path, int channels, error *err)
 {
-    const char *filters = channels == 1 ? EVERY_FRAME ",format=gray" : EVERY_FRAME;
+    const char *filters = channels == 1 ? "format=gray" : "null";
     return start(path, false,
-                 (const char *const[]){"ffmpeg", "-nostdin", READ_STANDARD_INPUT, "-map", "0:V:0",
-                                       "-vf", filters, "-pix_fmt", "rgba", "-c:v", "pam", "-f",
-                                       "image2pipe", "pipe:1", NULL},
+                 (const char *const[]){"ffmpeg", "-nostdin", EVERY_FRAME, READ_STANDARD_INPUT,
+                                       "-map", "0:V:0", "-vf", filters, "-pix_fmt", "rgba", "-c:v",
+                                       "pam", "-f", "image2pipe", "pipe:1", NULL},
                  err);
 }
 
