@@ -108,11 +108,11 @@ TEST(crops_and_labels_stay_in_their_folders_and_replace_nothing)
     test_write("o.names", "../up\njade\n");
     toy_write_image("more/a1.png", 3, 3, 1);
     test_write("l/a0.txt", "mine");
-    assert_contains(succeeded(DETECT(NULL, "img", "more", "--crops", "c", "--labels", "l")).err,
-                    "l/a0.txt");
+    program_result r = DETECT(NULL, "img", "more", "--crops", "c", "--labels", "l");
+    assert_refused(r, "more/a1.png: gets no labels, as l/a1.txt belongs to another input");
+    assert_contains(r.err, "l/a0.txt");
     assert_string_equal(text_of("l/a0.txt"), "mine");
     assert_string_equal(text_of("l/a1.txt"), "1 0.3750 0.1250 0.2500 0.2500\n");
-    assert_string_equal(text_of("l/a1-9.txt"), "1 0.8750 0.8750 0.2500 0.2500\n");
     name_list crops = {0};
     assert_ok(folder_find_images(&crops, test_arena(), test_path("c"), test_error()));
     assert_int_equal(crops.count, TOY_IMAGES + 1);
@@ -121,6 +121,18 @@ TEST(crops_and_labels_stay_in_their_folders_and_replace_nothing)
     assert_true(crop.width == TOY_CELL && crop.height == TOY_CELL &&
                 image_pixel(&crop, 4, 4)[0] > 180);
     image_free(&crop);
+}
+
+TEST(a_label_file_has_its_images_whole_name_and_boxes_that_fit)
+{
+    set_up();
+    const char *name = test_format("%0220d", 7);
+    toy_write_image(test_format("%s.png", name), 0, 0, 0);
+    succeeded(DETECT(NULL, test_format("%s.png", name), "--labels=l", "--set=yolo.anchors=40,8"));
+    assert_string_equal(text_of(test_format("l/%s.txt", name)), "0 0.3750 0.1250 0.7500 0.2500\n");
+    test_write("a0.txt", "img/a0.png\n");
+    assert_refused(DETECT(NULL, "a0.txt", "--labels=.", "--replace-labels"), "gets no labels");
+    assert_string_equal(text_of("a0.txt"), "img/a0.png\n");
 }
 
 /* One pixel, which shrinking the image passes over. Four tiles see it. */

@@ -8,19 +8,24 @@
 
 enum { LONGEST_STEM = 200 }; /* a file's name may have 255 bytes */
 
-static const char *input_stem(frame *f, const char *folder, error *err)
+/* The input's name without its extension, and with `video_frame` unless that is 0. */
+static const char *stem_of(frame *f, int longest, int video_frame, error *err)
 {
     const char *name = basename(f->path);
-    const char *stem =
-        arena_format(&f->memory, err, "%.*s", MIN(path_stem_length(name), LONGEST_STEM), name);
-    return stem && folder ? folder_join(&f->memory, folder, stem, err) : stem;
+    int length = MIN(path_stem_length(name), longest);
+    return video_frame ? arena_format(&f->memory, err, "%.*s_%06d", length, name, video_frame)
+                       : arena_format(&f->memory, err, "%.*s", length, name);
 }
 
-const char *detect_frame_stem(frame *f, const char *folder, error *err)
+const char *detect_frame_name(frame *f, error *err)
 {
-    const char *stem = input_stem(f, folder, err);
-    if (!stem || !f->video_frame) return stem;
-    return arena_format(&f->memory, err, "%s_%06d", stem, f->video_frame);
+    return stem_of(f, INT_MAX, f->video_frame, err);
+}
+
+static const char *picture_stem(frame *f, const char *folder, int video_frame, error *err)
+{
+    const char *stem = stem_of(f, LONGEST_STEM, video_frame, err);
+    return stem ? folder_join(&f->memory, folder, stem, err) : NULL;
 }
 
 static bool writes_files(const detect_options *o)
@@ -36,6 +41,8 @@ bool detect_files_open(detect_files *files, const input_list *inputs, error *err
     files->folder = o->output ? o->output : one_picture ? NULL : "predictions";
     for (int i = 0; writes_files(o) && i < inputs->paths.count; i++)
         if (!output_names_protect(&files->taken, inputs->paths.items[i], err)) return false;
+    for (int i = 0; i < inputs->operands.count; i++)
+        if (!output_names_protect(&files->taken, inputs->operands.items[i], err)) return false;
     if (o->video && output_names_is_input(&files->taken, o->video))
         return error_set(err, "%s: is the video that is read\n  fix: give the drawn one a new name",
                          o->video);
@@ -61,7 +68,7 @@ static bool plan_picture(detect_files *files, frame_files *ff, frame *f, error *
     if (f->video_frame > 1) return true;
     name_request request = {"predictions", f->video_frame ? ".mp4" : ".jpg", f->id, true};
     if (files->folder)
-        request = (name_request){input_stem(f, files->folder, err),
+        request = (name_request){picture_stem(f, files->folder, 0, err),
                                  f->video_frame ? ".boxes.mp4" : ".boxes.jpg", f->id, false};
     if (!request.stem || (files->folder && !make_folder(files, files->folder, err))) return false;
     const char *path = output_names_choose(&files->taken, &f->memory, request, err);
@@ -95,11 +102,26 @@ static bool plan_labels_beside(detect_files *files, frame_files *ff, frame *f, e
     return true;
 }
 
-static const char *choose_name(detect_files *files, frame *f, const char *stem, const char *ending,
-                               error *err)
+/* Only its name ties a label file to its image, so it cannot be given another. */
+static bool plan_labels_in_folder(detect_files *files, frame_files *ff, frame *f, error *err)
 {
-    name_request request = {stem, ending, .number = f->id};
-    return stem && ending ? output_names_choose(&files->taken, &f->memory, request, err) : NULL;
+    arena *a = &f->memory;
+    const char *name = detect_frame_name(f, err);
+    const char *stem = name ? folder_join(a, files->options->labels, name, err) : NULL;
+    const char *path = stem ? arena_format(a, err, "%s.txt", stem) : NULL;
+    const char *pair = path ? arena_format(a, err, "%s\n%s", path, f->path) : NULL;
+    bool is_new_input = false, is_free = false;
+    if (!pair || !output_names_take(&files->taken, &is_new_input, pair, err) ||
+        !output_names_take(&files->taken, &is_free, path, err))
+        return false;
+    if (is_free && !output_names_is_input(&files->taken, path))
+        ff->labels = path;
+    else if (is_new_input)
+        error_set(&f->err,
+                  "%s: gets no labels, as %s belongs to another input\n"
+                  "  fix: give each image a name of its own, or use --save-labels",
+                  f->path, path);
+    return true;
 }
 
 /* A class's name is text, and must stay one folder's. */
@@ -119,10 +141,12 @@ static bool plan_crops(detect_files *files, frame_files *ff, frame *f, detection
     detections_order_by_box(found);
     for (int i = 0; i < found.count; i++) {
         const char *folder = class_folder(files, f, found.items[i].class_id, err);
-        ff->crops[i] = !folder ? NULL
-                               : choose_name(files, f, detect_frame_stem(f, folder, err),
-                                             arena_format(&f->memory, err, ".%d.jpg", i + 1), err);
-        if (!ff->crops[i]) return false;
+        if (!folder) return false;
+        name_request request = {picture_stem(f, folder, f->video_frame, err),
+                                arena_format(&f->memory, err, ".%d.jpg", i + 1), .number = f->id};
+        if (!request.stem || !request.ending ||
+            !(ff->crops[i] = output_names_choose(&files->taken, &f->memory, request, err)))
+            return false;
     }
     return true;
 }
@@ -138,9 +162,8 @@ bool detect_files_plan(detect_files *files, frame_files *ff, frame *f, detection
         o->style == STYLE_DEMO ? !o->no_boxes && (o->video || o->prefix) : !o->no_pictures;
     return (o->no_pictures || plan_picture(files, ff, f, err)) &&
            (!o->crops || plan_crops(files, ff, f, found, err)) &&
-           (o->labels ? (ff->labels = choose_name(files, f, detect_frame_stem(f, o->labels, err),
-                                                  ".txt", err)) != NULL
-                      : !o->save_labels || plan_labels_beside(files, ff, f, err));
+           (!o->labels || plan_labels_in_folder(files, ff, f, err)) &&
+           (!o->save_labels || plan_labels_beside(files, ff, f, err));
 }
 
 static bool write_jpeg(const image *im, const char *path, const turbo *t, error *err)
@@ -168,12 +191,22 @@ static bool write_crop(const image *im, box bounds, const char *path, const turb
     return written;
 }
 
-static bool write_labels(const char *path, detection_list found, error *err)
+/* Darknet's own rows may overhang the image, which other programs refuse. */
+static box box_for_labels(const detect_options *o, box b)
+{
+    if (o->save_labels) return b;
+    pixel_box p = box_in_pixels(b, 1, 1);
+    return (box){(float)(p.left + p.width / 2), (float)(p.top + p.height / 2), (float)p.width,
+                 (float)p.height};
+}
+
+static bool write_labels(const detect_options *o, const char *path, detection_list found,
+                         error *err)
 {
     new_file file;
     if (!file_begin(&file, path, err)) return false;
     for (int i = 0; i < found.count; i++) {
-        box b = found.items[i].bounds;
+        box b = box_for_labels(o, found.items[i].bounds);
         if (detection_starts_box(found, i))
             fprintf(file.stream, "%d %2.4f %2.4f %2.4f %2.4f\n", found.items[i].class_id, b.x, b.y,
                     b.w, b.h);
@@ -186,7 +219,7 @@ static void write_files(const detect_files *files, frame_files *ff, frame *f, de
     if (ff->picture) write_jpeg(&f->image, ff->picture, files->turbo, &f->err);
     if (!ff->labels) return;
     ff->kept_labels = !files->options->replace_labels && file_exists(ff->labels);
-    if (!ff->kept_labels) write_labels(ff->labels, found, &f->err);
+    if (!ff->kept_labels) write_labels(files->options, ff->labels, found, &f->err);
 }
 
 void detect_files_prepare(const detect_files *files, frame_files *ff, frame *f,

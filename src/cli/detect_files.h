@@ -40,6 +40,5 @@ bool detect_files_deliver(detect_files *files, frame_files *ff, frame *f, detect
 
 void detect_files_close(detect_files *files);
 
-/* The input's name without its extension, but with a video's frame, in `folder` unless that is
- * NULL. It is in the frame's memory. */
-const char *detect_frame_stem(frame *f, const char *folder, error *err);
+/* The input's name without its extension, but with a video's frame. It is in the frame's memory. */
+const char *detect_frame_name(frame *f, error *err);

@@ -84,7 +84,7 @@ bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err
     if (!r->streams[FORM_COCO]) return true;
     const char *id = r->coco
                          ? arena_format(&f->memory, err, "%" PRId64, r->coco->images[f->id - 1].id)
-                         : detect_frame_stem(f, NULL, err);
+                         : detect_frame_name(f, err);
     if (!id) return false;
     if (!id[strspn(id, "0123456789")])
         while (id[0] == '0' && id[1]) id++;
