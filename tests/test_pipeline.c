@@ -94,12 +94,24 @@ TEST(coco_results_have_ids_from_the_names)
                              "{\"image_id\":\"a0\",\"category_id\":1,\"bbox\":[0.00,0.00,8.00,8.00]"
                              ",\"score\":0.880792}\n]\n");
     toy_write_image("42.png", 0, 0, 0);
-    test_write("r.json", "old");
+    test_write("r.json", "[]");
     assert_refused(DETECT(NULL, "0042.png", "42.png", "--coco", "r.json"),
                    "second image with the id 42");
-    assert_string_equal(text_of("r.json"), "old");
-    assert_refused(DETECT(NULL, "42.png", "--coco", "-", "--jsonl", "-"), "two kinds of JSON");
-    assert_refused(DETECT(NULL, "valid.txt", "--jsonl", "./valid.txt"), "does not replace it");
+    assert_string_equal(text_of("r.json"), "[]");
+}
+
+TEST(json_replaces_only_results)
+{
+    set_up();
+    assert_refused(DETECT(NULL, "img", "--coco=-", "--jsonl=/dev/stdout"), "two kinds of JSON");
+    assert_refused(DETECT(NULL, "img", "--coco=r.json", "--jsonl=./r.json"), "two kinds of JSON");
+    test_write("truth.json", "{\"images\": []}");
+    test_write("tasks.json", "[{\"id\": 1}]");
+    static const char *const kept[] = {"./valid.txt", "o.names", "truth.json", "tasks.json"};
+    for (int i = 0; i < COUNT_OF(kept); i++)
+        assert_refused(DETECT(NULL, "valid.txt", "--coco", kept[i]), "does not replace it");
+    static const char *const forms[] = {"--json", "--jsonl", "--coco", "--json"};
+    for (int i = 0; i < COUNT_OF(forms); i++) succeeded(DETECT(NULL, "img", forms[i], "r.json"));
 }
 
 TEST(crops_and_labels_stay_in_their_folders_and_replace_nothing)

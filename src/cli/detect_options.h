@@ -24,9 +24,14 @@ typedef struct {
     bool print_boxes, no_pictures, no_boxes, save_labels, replace_labels;
 } detect_options;
 
+static inline bool path_is_standard_output(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
 static inline bool detect_prints_lines(const detect_options *o)
 {
     for (int form = 0; form < FORM_LINES; form++)
-        if (o->documents[form] && strcmp(o->documents[form], "-") == 0) return false;
+        if (o->documents[form] && path_is_standard_output(o->documents[form])) return false;
     return true;
 }

@@ -1,12 +1,14 @@
 #include "cli/detect_report.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/detect_files.h"
 #include "cli/operands.h"
 #include "data/video.h"
 #include "tasks/detect_json.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 /* What stands before a text's first record, between two, and at its end. */
 static const struct {
@@ -27,17 +29,44 @@ void detect_report_heads(FILE *to, const net *n)
                     darknet_types[head->outputs.yolo.kind]);
 }
 
-static bool check_path(const detect_options *o, int form, const input_list *inputs, error *err)
+/* Whether the file is absent, empty, or starts as one of the three kinds of JSON does. */
+static bool holds_only_results(const char *path)
 {
-    const char *path = o->documents[form];
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return true;
+    char first[11] = "";
+    FILE *file = fopen(path, "re");
+    bool is_json = file && fscanf(file, "%*[[{ \r\n]%10s", first) == 1;
+    if (file) fclose(file);
+    return is_json && text_is_one_of(first, "\"frame_id\" \"image_id\" ] }");
+}
+
+/* `--coco FILE` is easily taken for a way to give annotations. */
+static bool check_path(const detect_options *o, const char *path, const input_list *inputs,
+                       error *err)
+{
     const char *role = path_is_video(path) ? "VIDEO" : operand_apparent_role(path);
-    if (role || input_list_has(inputs, path) || (o->data && file_is_same(path, o->data)))
-        return error_set(err,
-                         "%s: looks like %s, so the JSON does not replace it\n"
-                         "  fix: name a file for it, such as boxes.json",
-                         path, role ? role : "an input");
+    if (input_list_has(inputs, path) || (o->data && file_is_same(path, o->data)))
+        role = role ? role : "an input";
+    if (!role && o->style == STYLE_DETECT && !holds_only_results(path))
+        role = "something other than results";
+    return !role || error_set(err,
+                              "%s: looks like %s, so the JSON does not replace it\n"
+                              "  fix: name a file for it, such as boxes.json",
+                              path, role);
+}
+
+static bool open_document(detect_report *r, int form, const input_list *inputs, error *err)
+{
+    const char *path = r->options->documents[form];
+    new_file *file = &r->files[form];
+    if (!path_is_standard_output(path) &&
+        (!check_path(r->options, path, inputs, err) || !file_begin(file, path, err)))
+        return false;
+    r->streams[form] = file->stream ? file->stream : stdout;
     for (int other = 0; other < form; other++)
-        if (o->documents[other] && strcmp(path, o->documents[other]) == 0)
+        if (r->streams[other] == r->streams[form] ||
+            file_is_same(file->partial, r->files[other].partial))
             return error_set(err, "%s: is to hold two kinds of JSON\n  fix: give each its own file",
                              path);
     return true;
@@ -63,14 +92,8 @@ static bool find_coco_ids(detect_report *r, arena *a, const input_list *inputs, 
 bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err)
 {
     const detect_options *o = r->options;
-    for (int form = 0; form < FORM_LINES; form++) {
-        const char *path = o->documents[form];
-        if (!path) continue;
-        if (!check_path(o, form, inputs, err) ||
-            (strcmp(path, "-") != 0 && !file_begin(&r->files[form], path, err)))
-            return false;
-        r->streams[form] = r->files[form].stream ? r->files[form].stream : stdout;
-    }
+    for (int form = 0; form < FORM_LINES; form++)
+        if (o->documents[form] && !open_document(r, form, inputs, err)) return false;
     if (r->streams[FORM_COCO] && !find_coco_ids(r, a, inputs, err)) return false;
     if (detect_prints_lines(o)) r->streams[FORM_LINES] = stdout;
     for (int form = 0; form < FORM_COUNT; form++)

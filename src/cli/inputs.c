@@ -75,7 +75,7 @@ bool input_list_has(const input_list *inputs, const char *path)
 {
     for (int i = 0; i < inputs->operands.count; i++)
         if (file_is_same(path, inputs->operands.items[i])) return true;
-    return false;
+    return inputs->asks && !inputs->live && file_is_same(path, "/dev/stdin");
 }
 
 bool input_list_is_ready(void)
