@@ -94,6 +94,14 @@ TEST(coco_results_have_ids_from_the_names)
                              "{\"image_id\":\"a0\",\"category_id\":1,\"bbox\":[0.00,0.00,8.00,8.00]"
                              ",\"score\":0.880792}\n]\n");
     toy_write_image("42.png", 0, 0, 0);
+    program_result late = DETECT(NULL, "img", "img/a7.png", "--coco=-", "--batch=1");
+    assert_refused(late, "second image with the id a7");
+    assert_string_equal(late.out, "");
+    test_write("t.json", "{\"categories\": [{\"id\": 1, \"name\": \"ruby\"}, "
+                         "{\"id\": 2, \"name\": \"jade\"}], \"images\": [{\"id\": 5, "
+                         "\"file_name\": \"0042.png\", \"width\": 64, \"height\": 64}]}");
+    assert_contains(succeeded(DETECT(NULL, "t.json", "--coco=-")).out,
+                    "{\"image_id\":5,\"category_id\":2,\"bbox\":[16.00,32.00,16.00,16.00]");
     test_write("r.json", "[]");
     assert_refused(DETECT(NULL, "0042.png", "42.png", "--coco", "r.json"),
                    "second image with the id 42");

@@ -89,12 +89,27 @@ static bool find_coco_ids(detect_report *r, arena *a, const input_list *inputs, 
     return r->categories != NULL;
 }
 
+/* So that two images with one id stop the command at its start, and not hours in. */
+static bool check_coco_ids(detect_report *r, const name_list *paths, error *err)
+{
+    bool distinct = true;
+    for (int i = 0; distinct && i < paths->count; i++) {
+        frame f = {paths->items[i], .id = i + 1, .video_frame = path_is_video(paths->items[i])};
+        distinct = detect_report_plan(r, &(frame_report){0}, &f, err);
+        arena_free(&f.memory);
+    }
+    output_names_free(&r->image_ids);
+    return distinct;
+}
+
 bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, error *err)
 {
     const detect_options *o = r->options;
     for (int form = 0; form < FORM_LINES; form++)
         if (o->documents[form] && !open_document(r, form, inputs, err)) return false;
-    if (r->streams[FORM_COCO] && !find_coco_ids(r, a, inputs, err)) return false;
+    if (r->streams[FORM_COCO] &&
+        (!find_coco_ids(r, a, inputs, err) || !check_coco_ids(r, &inputs->paths, err)))
+        return false;
     if (detect_prints_lines(o)) r->streams[FORM_LINES] = stdout;
     for (int form = 0; form < FORM_COUNT; form++)
         if (r->streams[form]) fputs(punctuation[form].opening, r->streams[form]);
@@ -156,6 +171,10 @@ static bool write_form(FILE *to, text_form form, const detect_report *r, const f
     detect_style style = r->options->style;
     if (style != STYLE_DETECT) record.width = record.height = 0;
     if (style == STYLE_DEMO) record = (json_frame){f->id, .found = fr->found};
+    if (form == FORM_COCO && r->coco) { /* the image may have been scaled since it was annotated */
+        record.width = r->coco->images[f->id - 1].width;
+        record.height = r->coco->images[f->id - 1].height;
+    }
     switch (form) {
     case FORM_JSON: return detect_json_write_frame(to, &record, r->names);
     case FORM_JSON_LINES: return detect_json_write_line(to, &record, r->names);
