@@ -62,6 +62,15 @@ DEVICE_TEST(every_image_gets_its_own_boxes_in_order_at_any_batch, EVERY_DEVICE)
     assert_false(file_exists(test_path("predictions")));
 }
 
+/* Its $0 is the program. */
+static program_result run_script(const char *script)
+{
+    char program[PATH_MAX];
+    assert_non_null(realpath(test_get_options()->program, program));
+    return succeeded(test_run((program_setting){.folder = test_folder()},
+                              (const char *const[]){"bash", "-ec", script, program, NULL}));
+}
+
 /* As a wrapper does, this sends each path only when it has seen the prompt. */
 TEST(a_prompt_comes_only_when_the_last_picture_is_whole)
 {
@@ -74,14 +83,25 @@ TEST(a_prompt_comes_only_when_the_last_picture_is_whole)
         "for i in 0 1; do printf 'img/a%d.png\\n\\n' $i >&\"${COPROC[1]}\"; prompt; mv "
         "predictions.jpg $i.jpg; "
         "done\n";
-    char program[PATH_MAX];
-    assert_non_null(realpath(test_get_options()->program, program));
-    succeeded(test_run((program_setting){.folder = test_folder()},
-                       (const char *const[]){"bash", "-ec", script, program, NULL}));
+    run_script(script);
     succeeded(DETECT(NULL, "img"));
     size_t size = 0;
     const char *expected = test_read(test_path("predictions/a1.boxes.jpg"), &size);
     assert_memory_equal(text_of("1.jpg"), expected, size);
+}
+
+TEST(a_run_that_is_cut_short_keeps_its_records_and_a_full_disk_ends_it)
+{
+    set_up();
+    static const char script[] =
+        "coproc { exec \"$0\" detect n.cfg w.weights --device cpu --jsonl r.jsonl; }\n"
+        "echo img/a0.png >&\"${COPROC[1]}\"\n"
+        "while read -r line && [[ $line != *Predicted* ]]; do :; done <&\"${COPROC[0]}\"\n"
+        "kill $COPROC_PID; wait; cat r.jsonl.*.partial\n";
+    assert_contains(run_script(script).out, "8.00,8.00]}]}\n");
+    program_result r = DETECT(NULL, "img", "--jsonl=/dev/full", "--batch=1");
+    assert_refused(r, "No space left");
+    assert_null(strstr(r.out, "a7.png"));
 }
 
 TEST(coco_results_have_ids_from_the_names)

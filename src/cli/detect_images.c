@@ -73,8 +73,8 @@ static bool deliver_frame(void *context, frame *f, error *err)
     session *s = context;
     findings *kept = f->result;
     if (!kept) return detect_files_deliver(&s->files, NULL, f, (detection_list){0}, err);
-    detect_report_deliver(&s->report, &kept->report, f);
-    return detect_files_deliver(&s->files, &kept->files, f, kept->report.found, err);
+    return detect_report_deliver(&s->report, &kept->report, f, err) &&
+           detect_files_deliver(&s->files, &kept->files, f, kept->report.found, err);
 }
 
 /* With tiles, a run of the network is of one image's tiles. */

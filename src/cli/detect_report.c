@@ -205,7 +205,18 @@ void detect_report_prepare(const detect_report *r, frame_report *fr, frame *f)
     }
 }
 
-void detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f)
+/* Frames come in bursts, so the present rate is smoothed. */
+static void print_frame_rate(detect_report *r, const frame *f)
+{
+    double now = clock_seconds(), weight = 1.0 / (double)MIN(f->id, 100);
+    r->frame_seconds += weight * (now - r->last_frame - r->frame_seconds);
+    r->last_frame = now;
+    printf("\nFPS:%.1f \t AVG_FPS:%.1f\n", 1 / r->frame_seconds, (double)f->id / (now - r->start));
+}
+
+/* Each record is flushed, so that a run that is interrupted leaves whole ones, and one whose disk
+ * is full stops there. */
+bool detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f, error *err)
 {
     for (int form = 0; form < FORM_COUNT; form++) {
         if (!fr->texts[form] || !*fr->texts[form]) continue;
@@ -213,13 +224,12 @@ void detect_report_deliver(detect_report *r, const frame_report *fr, const frame
               r->streams[form]);
         fputs(fr->texts[form], r->streams[form]);
         r->has_record[form] = true;
+        if (fflush(r->streams[form]) == 0 && !ferror(r->streams[form])) continue;
+        *err->message = '\0'; /* main() reports a fault of standard output */
+        return r->streams[form] != stdout && file_commit(&r->files[form], err);
     }
-    if (r->options->style != STYLE_DEMO || !r->streams[FORM_LINES]) return;
-    /* Frames come in bursts, so the present rate is smoothed. */
-    double now = clock_seconds(), weight = 1.0 / (double)MIN(f->id, 100);
-    r->frame_seconds += weight * (now - r->last_frame - r->frame_seconds);
-    r->last_frame = now;
-    printf("\nFPS:%.1f \t AVG_FPS:%.1f\n", 1 / r->frame_seconds, (double)f->id / (now - r->start));
+    if (r->options->style == STYLE_DEMO && r->streams[FORM_LINES]) print_frame_rate(r, f);
+    return true;
 }
 
 bool detect_report_finish(detect_report *r, error *err)

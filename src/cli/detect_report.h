@@ -36,7 +36,7 @@ bool detect_report_open(detect_report *r, arena *a, const input_list *inputs, er
  * leaves them ordered by box. */
 bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err);
 void detect_report_prepare(const detect_report *r, frame_report *fr, frame *f);
-void detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f);
+bool detect_report_deliver(detect_report *r, const frame_report *fr, const frame *f, error *err);
 
 bool detect_report_finish(detect_report *r, error *err);
 void detect_report_close(detect_report *r);
