@@ -70,7 +70,7 @@ bool file_begin(new_file *f, const char *path, error *err)
 bool file_commit(new_file *f, error *err)
 {
     bool written = fflush(f->stream) == 0 && !ferror(f->stream) &&
-                   (!*f->partial || fsync(fileno(f->stream)) == 0);
+                   (!*f->partial || f->unsynced || fsync(fileno(f->stream)) == 0);
     written &= fclose(f->stream) == 0;
     f->stream = NULL;
     if (!written || (*f->partial && rename(f->partial, f->target) != 0))
@@ -87,11 +87,22 @@ void file_abandon(new_file *f)
     *f->partial = '\0';
 }
 
-bool file_write(const char *path, const void *data, size_t size, error *err)
+static bool write_whole(const char *path, const void *data, size_t size, bool unsynced, error *err)
 {
     new_file f;
     if (!file_begin(&f, path, err)) return false;
+    f.unsynced = unsynced;
     return fwrite(data, 1, size, f.stream) == size ? file_commit(&f, err) : fail_to_write(&f, err);
+}
+
+bool file_write(const char *path, const void *data, size_t size, error *err)
+{
+    return write_whole(path, data, size, false, err);
+}
+
+bool file_write_unsynced(const char *path, const void *data, size_t size, error *err)
+{
+    return write_whole(path, data, size, true, err);
 }
 
 bool file_draft_open(file_draft *draft, error *err)

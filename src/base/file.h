@@ -14,11 +14,15 @@ char *file_read(arena *a, const char *path, size_t *size, error *err);
 #define FILE_PARTIAL ".partial"
 bool file_write(const char *path, const void *data, size_t size, error *err);
 
-/* The same in steps, for a file that is written to `stream` bit by bit. */
+/* Without the flush, for files that are many, and can be made again after a power cut. */
+bool file_write_unsynced(const char *path, const void *data, size_t size, error *err);
+
+/* file_write() in steps, for a file that is written to `stream` bit by bit. */
 typedef struct {
     FILE *stream;
     const char *path;
     char target[PATH_MAX], partial[PATH_MAX + 32];
+    bool unsynced;
 } new_file;
 
 bool file_begin(new_file *f, const char *path, error *err);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "data/paths.h"
+#include "data/turbo.h"
 #include "tasks/draw.h"
 
 #include <stdlib.h>
@@ -37,6 +38,8 @@ bool detect_files_open(detect_files *files, const input_list *inputs, error *err
 {
     const detect_options *o = files->options;
     bool one_picture = inputs->asks ? o->style == STYLE_TEST : inputs->paths.count == 1;
+    if (o->pipeline.turbo && !(files->turbo = turbo_open(err))) return false;
+    if (!files->turbo && (!o->no_pictures || o->crops)) files->turbo = turbo_open(&(error){0});
     files->inputs = inputs;
     files->folder = o->output ? o->output : one_picture ? NULL : "predictions";
     for (int i = 0; writes_files(o) && i < inputs->paths.count; i++)
@@ -170,7 +173,7 @@ static bool write_jpeg(const image *im, const char *path, const turbo *t, error 
 {
     size_t size = 0;
     void *bytes = image_encode_jpeg(im, t, &size, err);
-    bool written = bytes && file_write(path, bytes, size, err);
+    bool written = bytes && file_write_unsynced(path, bytes, size, err);
     free(bytes);
     return written;
 }
@@ -254,5 +257,6 @@ bool detect_files_deliver(detect_files *files, frame_files *ff, frame *f, detect
 void detect_files_close(detect_files *files)
 {
     video_abandon(files->video);
+    turbo_close(files->turbo);
     output_names_free(&files->taken);
 }

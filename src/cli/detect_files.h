@@ -9,9 +9,9 @@
 typedef struct {
     const detect_options *options;
     const char *const *names;
-    const turbo *turbo;
 
     /* The rest starts zeroed. */
+    turbo *turbo; /* NULL unless it is installed, and asked for or of use in drawing */
     const input_list *inputs;
     output_names taken;
     const char *folder; /* of the pictures, or NULL for the one name `predictions` */

@@ -4,7 +4,6 @@
 #include "cli/command.h"
 #include "cli/detect_files.h"
 #include "cli/detect_report.h"
-#include "data/turbo.h"
 
 #include <stdlib.h>
 
@@ -73,8 +72,8 @@ static bool deliver_frame(void *context, frame *f, error *err)
     session *s = context;
     findings *kept = f->result;
     if (!kept) return detect_files_deliver(&s->files, NULL, f, (detection_list){0}, err);
-    return detect_report_deliver(&s->report, &kept->report, f, err) &&
-           detect_files_deliver(&s->files, &kept->files, f, kept->report.found, err);
+    return detect_files_deliver(&s->files, &kept->files, f, kept->report.found, err) &&
+           detect_report_deliver(&s->report, &kept->report, f, err);
 }
 
 /* With tiles, a run of the network is of one image's tiles. */
@@ -118,7 +117,7 @@ static bool run_inputs(session *s, const net *n, const input_list *inputs, error
                         n->device,
                         .batch = s->tiles.width ? 1 : s->request.batch,
                         .channels = n->settings.channels,
-                        .turbo = s->files.turbo,
+                        .turbo = s->options->pipeline.turbo ? s->files.turbo : NULL,
                         .prints = detect_prints_lines(s->options),
                         .time_limit = s->options->time_limit};
     pipeline_totals totals;
@@ -136,11 +135,10 @@ int detect_images(const model *m, const char *const *names, word_list operands,
                  .files = {options, names}};
     arena memory = {0};
     input_list inputs;
-    turbo *codec = NULL;
     bool done = (!options->labels || !options->save_labels ||
                  error_set(err, "--labels and --save-labels each say where labels go\n"
                                 "  fix: give one")) &&
-                (!options->pipeline.turbo || (s.files.turbo = codec = turbo_open(err))) &&
+
                 input_list_open(&inputs, &memory, operands, err) &&
                 open_detector(&s, m, &inputs, err) && detect_files_open(&s.files, &inputs, err) &&
                 detect_report_open(&s.report, &memory, &inputs, err) &&
@@ -149,7 +147,6 @@ int detect_images(const model *m, const char *const *names, word_list operands,
     detect_files_close(&s.files);
     image_stage_free(&s.stage);
     detector_close(s.detector);
-    turbo_close(codec);
     arena_free(&memory);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -225,8 +225,10 @@ bool detect_report_deliver(detect_report *r, const frame_report *fr, const frame
         fputs(fr->texts[form], r->streams[form]);
         r->has_record[form] = true;
         if (fflush(r->streams[form]) == 0 && !ferror(r->streams[form])) continue;
-        *err->message = '\0'; /* main() reports a fault of standard output */
-        return r->streams[form] != stdout && file_commit(&r->files[form], err);
+        /* file_commit() words the fault of a file, and main() that of standard output. */
+        *err->message = '\0';
+        if (r->streams[form] != stdout) file_commit(&r->files[form], err);
+        return false;
     }
     if (r->options->style == STYLE_DEMO && r->streams[FORM_LINES]) print_frame_rate(r, f);
     return true;

@@ -14,7 +14,7 @@ typedef struct {
     FLAG_INT("--batch", owner, pipeline.batch, FLAG_RANGE(1, MODEL_MOST_IMAGES),                   \
              .help = "images in one run of the network (default: by their count and the device)"), \
         FLAG_SWITCH("--turbo", owner, pipeline.turbo,                                              \
-                    .help = "faster JPEG through libjpeg-turbo, whose pixels differ slightly")
+                    .help = "read JPEG faster, with libjpeg-turbo, whose pixels differ slightly")
 
 /* An image, or one frame of a video. */
 typedef struct {

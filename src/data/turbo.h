@@ -1,4 +1,4 @@
-/* JPEG through libjpeg-turbo, which is loaded when it is asked for. It is faster than stb, and
+/* JPEG through libjpeg-turbo, which is loaded when it is needed. It is faster than stb, and
  * rounds differently. Any number of threads may use it at once. */
 #pragma once
 

@@ -63,7 +63,7 @@ static bool write_file(results_file *f, error *err)
 {
     bool written =
         fflush(f->stream) == 0 && !ferror(f->stream)
-            ? file_write(f->path, f->text, f->size, err)
+            ? file_write_unsynced(f->path, f->text, f->size, err)
             : error_set(err, "%s: does not fit in memory\n  fix: list fewer images", f->path);
     drop_file(f);
     return written;
