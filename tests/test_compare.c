@@ -163,6 +163,8 @@ DEVICE_TEST(runs_of_other_settings_are_never_mixed_in, CPU_ONLY)
                    "\"hue=.1\", where this command has \"hue=.2\"");
     assert_refused(COMPARE("--steps", "21"), "max_batches=21");
     assert_refused(COMPARE("--weights", "n_compare/a/seed1/n_final.weights"), "--weights");
+    test_write("moved.data", test_read(test_path("o.data"), NULL));
+    assert_null(strstr(succeeded(COMPARE("--seeds", "1", "--data", "moved.data")).err, "Run "));
     test_write("m.cfg", test_read(test_path("n.cfg"), NULL));
     program_result r = succeeded(COMPARE("m.cfg", "--seeds", "2"));
     assert_null(strstr(r.err, "baseline, seed 1"));

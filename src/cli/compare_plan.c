@@ -119,6 +119,15 @@ static bool check_same_test(comparison *c, const compare_variant *v, const train
     return c->scored_on != NULL;
 }
 
+/* The checksums stand for the data, so that a project may be moved between runs. */
+static char *without_data_line(char *cfg)
+{
+    char *line = cfg ? strstr(cfg, "\ndata=") : NULL;
+    const char *next = line ? strchrnul(line + 1, '\n') : NULL;
+    if (line) memmove(line, next, strlen(next) + 1);
+    return cfg;
+}
+
 static bool describe(comparison *c, compare_variant *v, const training *t, error *err)
 {
     arena *scratch = t->call->memory;
@@ -126,7 +135,7 @@ static bool describe(comparison *c, compare_variant *v, const training *t, error
     size_t size = 0;
     const char *start =
         c->options->weights ? file_read(scratch, c->options->weights, &size, err) : "";
-    const char *cfg = start ? net_cfg_text(scratch, t->net, err) : NULL;
+    const char *cfg = start ? without_data_line(net_cfg_text(scratch, t->net, err)) : NULL;
     if (!cfg || !net_summarise(&summary, scratch, t->net, err)) return false;
     v->steps = t->net->settings.max_batches;
     v->mebibytes = (double)summary.weights * sizeof(float) / (1 << 20);

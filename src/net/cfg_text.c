@@ -45,7 +45,7 @@ static bool print_entry(FILE *to, arena *a, const net *n, net_change place, erro
     return true;
 }
 
-const char *net_cfg_text(arena *a, const net *n, error *err)
+char *net_cfg_text(arena *a, const net *n, error *err)
 {
     file_draft text;
     if (!file_draft_open(&text, err)) return NULL;
@@ -60,6 +60,6 @@ const char *net_cfg_text(arena *a, const net *n, error *err)
                 printed = print_entry(text.stream, a, n, (net_change){i, key}, err);
         }
     }
-    const char *whole = file_draft_text(&text, a, err);
+    char *whole = file_draft_text(&text, a, err);
     return printed ? whole : NULL;
 }
