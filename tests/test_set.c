@@ -181,6 +181,8 @@ TEST(the_written_cfg_is_plain_and_gives_the_same_network)
     assert_refused(DARKNET("summary", out, "--cfg-out", out), "the cfg that is read");
     assert_refused(DARKNET("summary", out, "--cfg-out", test_path("a.weights")),
                    "no name for a cfg");
+    assert_refused(DARKNET("summary", out, "--cfg-out", test_write("train.txt", "a.jpg\n")),
+                   "no name for a cfg");
 }
 
 TEST(what_darknet_lacks_is_listed)

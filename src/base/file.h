@@ -49,5 +49,6 @@ bool file_rename(const char *from, const char *to, error *err);
 bool file_make_folder(const char *path, error *err);
 
 bool file_exists(const char *path);
+bool file_has_contents(const char *path); /* false for a device or a pipe */
 bool file_is_link(const char *path);
 bool file_is_same(const char *path, const char *other_path);

@@ -8,7 +8,6 @@
 #include "tasks/detect_json.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 /* What stands before a text's first record, between two, and at its end. */
 static const struct {
@@ -32,8 +31,7 @@ void detect_report_heads(FILE *to, const net *n)
 /* Whether the file is absent, empty, or starts as one of the three kinds of JSON does. */
 static bool holds_only_results(const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return true;
+    if (!file_has_contents(path)) return true;
     char first[11] = "";
     FILE *file = fopen(path, "re");
     bool is_json = file && fscanf(file, "%*[[{ \r\n]%10s", first) == 1;

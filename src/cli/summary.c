@@ -84,7 +84,8 @@ static void print_operations(const net *n, const net_summary *summary)
 static bool write_cfg(const net *n, const char *path, arena *a, error *err)
 {
     const char *role = operand_apparent_role(path);
-    if (file_is_same(path, n->path) || (role && strcmp(role, "CFG") != 0))
+    bool is_other_kind = role ? strcmp(role, "CFG") != 0 : file_has_contents(path);
+    if (file_is_same(path, n->path) || is_other_kind)
         return error_set(err, "--cfg-out %s: is %s\n  fix: name a new .cfg file", path,
                          file_is_same(path, n->path) ? "the cfg that is read"
                                                      : "no name for a cfg");
