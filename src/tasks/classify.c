@@ -144,13 +144,6 @@ const float *classifier_run_array(classifier *c, const char *path, error *err)
     return run(c, NULL, &(dataset_item){.path = path}, 1, err);
 }
 
-const float *classifier_run_one(classifier *c, const image *im, error *err)
-{
-    image on_device;
-    if (!image_stage_put(&c->stage, &on_device, im, 1, err)) return NULL;
-    return classifier_run(c, &on_device, 1, err);
-}
-
 static bool comes_before(const float *probabilities, int first, int second)
 {
     float a = probabilities[first], b = probabilities[second];

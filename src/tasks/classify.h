@@ -21,9 +21,6 @@ classifier *classifier_open_to_fit(net *n, dtype type, int *batch, bool arrays, 
 /* Gives a row of probabilities for each image, which lasts until the next run. If the network
  * overflows fp16, the classifier warns, runs it again in fp32, and stays in that. */
 const float *classifier_run(classifier *c, const image *on_device, int count, error *err);
-
-/* The same for one image in the host's memory. */
-const float *classifier_run_one(classifier *c, const image *im, error *err);
 const float *classifier_run_array(classifier *c, const char *path, error *err);
 
 /* The likeliest class after `previous`, or of all if that is -1. Of equals, the lowest comes first.
