@@ -104,6 +104,16 @@ TEST(a_run_that_is_cut_short_keeps_its_records_and_a_full_disk_ends_it)
     assert_null(strstr(r.out, "a7.png"));
 }
 
+TEST(a_path_that_comes_again_has_its_labels_replaced)
+{
+    set_up();
+    run_script("coproc \"$0\" detect n.cfg w.weights --device cpu --labels l --replace-labels\n"
+               "for i in 0 1; do cp img/a$i.png now.png; echo now.png >&\"${COPROC[1]}\"\n"
+               "while read -r line && [[ $line != *left_x* ]]; do :; done <&\"${COPROC[0]}\"\n"
+               "done\n");
+    assert_string_equal(text_of("l/now.txt"), "1 0.3750 0.1250 0.2500 0.2500\n");
+}
+
 TEST(coco_results_have_ids_from_the_names)
 {
     set_up();

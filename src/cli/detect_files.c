@@ -55,9 +55,8 @@ bool detect_files_open(detect_files *files, const input_list *inputs, error *err
 /* Once in a run, however often it is asked. */
 static bool make_folder(detect_files *files, const char *folder, error *err)
 {
-    bool is_new = false;
-    return output_names_take(&files->taken, &is_new, folder, err) &&
-           (!is_new || file_make_folder(folder, err));
+    return output_names_has(&files->taken, folder) ||
+           (output_names_take(&files->taken, folder, err) && file_make_folder(folder, err));
 }
 
 static bool plan_picture(detect_files *files, frame_files *ff, frame *f, error *err)
@@ -87,7 +86,6 @@ static bool plan_picture(detect_files *files, frame_files *ff, frame *f, error *
 static bool plan_labels_beside(detect_files *files, frame_files *ff, frame *f, error *err)
 {
     label_paths paths;
-    bool is_new = false;
     if (f->video_frame)
         return error_set(err,
                          "%s: is a video, whose frames have no place for labels beside them\n"
@@ -100,9 +98,8 @@ static bool plan_labels_beside(detect_files *files, frame_files *ff, frame *f, e
         error_set(&f->err, "%s: has the name of its own label file\n  fix: rename the image", path);
     else
         ff->labels = path;
-    if (!output_names_take(&files->taken, &is_new, path, err)) return false;
-    ff->in_turn |= !is_new;
-    return true;
+    ff->in_turn |= output_names_has(&files->taken, path);
+    return output_names_take(&files->taken, path, err);
 }
 
 /* Only its name ties a label file to its image, so it cannot be given another. */
@@ -113,18 +110,19 @@ static bool plan_labels_in_folder(detect_files *files, frame_files *ff, frame *f
     const char *stem = name ? folder_join(a, files->options->labels, name, err) : NULL;
     const char *path = stem ? arena_format(a, err, "%s.txt", stem) : NULL;
     const char *pair = path ? arena_format(a, err, "%s\n%s", path, f->path) : NULL;
-    bool is_new_input = false, is_free = false;
-    if (!pair || !output_names_take(&files->taken, &is_new_input, pair, err) ||
-        !output_names_take(&files->taken, &is_free, path, err))
-        return false;
-    if (is_free && !output_names_is_input(&files->taken, path))
-        ff->labels = path;
-    else if (is_new_input)
+    output_names *taken = &files->taken;
+    if (!pair) return false;
+    bool is_repeated = output_names_has(taken, pair);
+    if (!is_repeated && (output_names_has(taken, path) || output_names_is_input(taken, path))) {
         error_set(&f->err,
                   "%s: gets no labels, as %s belongs to another input\n"
                   "  fix: give each image a name of its own, or use --save-labels",
                   f->path, path);
-    return true;
+        return true;
+    }
+    ff->labels = path;
+    ff->in_turn |= is_repeated;
+    return output_names_take(taken, path, err) && output_names_take(taken, pair, err);
 }
 
 /* A class's name is text, and must stay one folder's. */

@@ -124,13 +124,12 @@ bool detect_report_plan(detect_report *r, frame_report *fr, frame *f, error *err
     if (!id) return false;
     if (!id[strspn(id, "0123456789")])
         while (id[0] == '0' && id[1]) id++;
-    bool is_new = false;
     fr->image_id = id;
-    if (!output_names_take(&r->image_ids, &is_new, id, err)) return false;
-    return is_new || error_set(err,
-                               "%s: would be the second image with the id %s in the COCO results\n"
-                               "  fix: give each image a name of its own, or use --jsonl",
-                               f->path, id);
+    if (!output_names_has(&r->image_ids, id)) return output_names_take(&r->image_ids, id, err);
+    return error_set(err,
+                     "%s: would be the second image with the id %s in the COCO results\n"
+                     "  fix: give each image a name of its own, or use --jsonl",
+                     f->path, id);
 }
 
 static void print_box(FILE *to, box b, const image *im)

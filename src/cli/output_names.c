@@ -11,15 +11,14 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static bool is_taken(const output_names *names, const char *key)
+bool output_names_has(const output_names *names, const char *name)
 {
-    return tfind(key, &names->taken, compare_keys) != NULL;
+    return tfind(name, &names->taken, compare_keys) != NULL;
 }
 
-bool output_names_take(output_names *names, bool *is_new, const char *name, error *err)
+bool output_names_take(output_names *names, const char *name, error *err)
 {
-    *is_new = !is_taken(names, name);
-    if (!*is_new) return true;
+    if (output_names_has(names, name)) return true;
     const char *key = arena_format(&names->memory, err, "%s", name);
     return key && (tsearch(key, &names->taken, compare_keys) || error_set(err, "out of memory"));
 }
@@ -42,23 +41,22 @@ static file_identity identify(const char *path)
 bool output_names_protect(output_names *names, const char *input, error *err)
 {
     file_identity identity = identify(input);
-    return !*identity.key || output_names_take(names, &(bool){0}, identity.key, err);
+    return !*identity.key || output_names_take(names, identity.key, err);
 }
 
 bool output_names_is_input(const output_names *names, const char *path)
 {
     file_identity identity = identify(path);
-    return is_taken(names, identity.key);
+    return output_names_has(names, identity.key);
 }
 
 const char *output_names_choose(output_names *names, arena *a, name_request request, error *err)
 {
     const char *path = arena_format(a, err, "%s%s", request.stem, request.ending);
-    while (path && (is_taken(names, path) || output_names_is_input(names, path)))
+    while (path && (output_names_has(names, path) || output_names_is_input(names, path)))
         path = arena_format(a, err, "%s-%" PRId64 "%s", request.stem, request.number++,
                             request.ending);
-    return path && (request.reused || output_names_take(names, &(bool){0}, path, err)) ? path
-                                                                                       : NULL;
+    return path && (request.reused || output_names_take(names, path, err)) ? path : NULL;
 }
 
 static void keep_key(void *key)

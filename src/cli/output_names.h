@@ -12,8 +12,8 @@ typedef struct {
 bool output_names_protect(output_names *names, const char *input, error *err);
 bool output_names_is_input(const output_names *names, const char *path);
 
-/* Keeps a copy of the name, and sets `is_new` unless it was taken before. */
-bool output_names_take(output_names *names, bool *is_new, const char *name, error *err);
+bool output_names_take(output_names *names, const char *name, error *err); /* keeps a copy */
+bool output_names_has(const output_names *names, const char *name);
 
 /* STEM + ENDING if that is free, and else with a number between them, from `number` up. A name that
  * is `reused` is not taken, and so is free the next time too. The result is in `a`. */
