@@ -17,7 +17,6 @@ struct classifier {
     plan *plan;
     tensor logits, probabilities; /* results */
     bool *has_children;           /* for each class, in a tree */
-    image_stage stage;
 };
 
 bool classifier_check(const net *n, error *err)
@@ -77,7 +76,7 @@ classifier *classifier_open(net *n, dtype type, int batch, bool arrays, error *e
         error_set(err, "out of memory");
         return NULL;
     }
-    *c = (classifier){n, type, batch, arrays, .stage.device = n->device};
+    *c = (classifier){n, type, batch, .arrays = arrays};
     if (open_plan(c, err)) return c;
     classifier_close(c);
     return NULL;
@@ -95,7 +94,6 @@ void classifier_close(classifier *c)
 {
     if (!c) return;
     plan_close(c->plan);
-    image_stage_free(&c->stage);
     free(c);
 }
 
