@@ -41,3 +41,20 @@ DEVICE_TEST(asking_for_the_gpu_fails, CPU_ONLY)
     assert_string_equal(result.out, "");
     assert_contains(result.err, gpu_built_in() ? "GPU" : "CUDA");
 }
+
+TEST(an_old_driver_is_named_with_its_version)
+{
+    if (!gpu_built_in()) test_skip("this program was built without CUDA");
+    const char *source = test_write(
+        "driver.c", "int cuDriverGetVersion(int *version) { *version = 11040; return 0; }\n");
+    const char *const compile[] = {
+        "cc", "-shared", "-fPIC", source, "-o", test_path("libcuda.so.1"), NULL};
+    assert_int_equal(test_run((program_setting){0}, compile).status, 0);
+    program_setting old = {.environment = (const char *const[]){
+                               test_format("LD_LIBRARY_PATH=%s", test_folder()), NULL}};
+    program_result result = test_darknet(
+        old, (const char *const[]){"bench", "cfg/net.cfg", "infer", "--device", "gpu", NULL});
+    assert_int_equal(result.status, 1);
+    assert_contains(result.err, "the NVIDIA driver supports CUDA 11.4");
+    assert_contains(result.err, "update the driver");
+}

@@ -134,7 +134,7 @@ DEVICE_TEST(a_new_run_moves_an_earlier_one_aside, CPU_ONLY)
     write_project(USUAL, "");
     succeeded(TRAIN("--steps", "20"));
     test_write("out/run/n_other_final.weights", "another cfg's");
-    program_result r = succeeded(TRAIN("out/run/n_final.weights", "--steps", "5", "--clear"));
+    program_result r = succeeded(TRAIN("out/run/n_final.weights", "--steps", "5", "-clear", "1"));
     assert_contains(r.err, "out/run/n_earlier_1");
     assert_int_equal(steps_in("out/run/n_final.weights"), 5);
     assert_int_equal(steps_in("out/run/n_earlier_1/n_final.weights"), 20);

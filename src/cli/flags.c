@@ -129,6 +129,7 @@ static bool parse_flag(const flag_set *sets, word_list words, int *at, arena *a,
     if (!f->value) {
         if (equals) return error_set(err, "%s takes no value\n  fix: write it alone", f->name);
         store_number(f, match.values, 1);
+        if (f->takes_one && *at + 1 < words.count && strcmp(words.items[*at + 1], "1") == 0) ++*at;
         return true;
     }
 

@@ -25,6 +25,7 @@ typedef struct {
     size_t offset;
     double fallback;
     double min, max; /* any value if both are 0 */
+    bool takes_one;  /* a switch that Darknet's users often write with a 1 after it */
     const char *help;
 } flag;
 

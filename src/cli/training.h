@@ -17,7 +17,7 @@ typedef struct {
              .help = "of the first weights and the samples; the same seed gives the same bytes"),  \
         FLAG_INT("--steps", owner, training.steps, FLAG_RANGE(1, INT_MAX),                         \
                  .help = "the step to end at, in place of the cfg's max_batches"),                 \
-        FLAG_SWITCH("--clear", owner, training.clear,                                              \
+        FLAG_SWITCH("--clear", owner, training.clear, .takes_one = true,                           \
                     .help = "start at step 0, however long WEIGHTS were trained"),                 \
         FLAG_TEXT("--backup", "FOLDER", owner, training.backup,                                    \
                   .help = "for the weights (default: backup= in the .data file, or backup)")
