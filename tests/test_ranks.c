@@ -310,7 +310,9 @@ DEVICE_TEST(the_death_of_a_rank_ends_the_others, EVERY_DEVICE)
 {
     program_result r = signal_one_rank(2, SIGKILL);
     assert_int_not_equal(r.status, 0);
-    assert_contains(r.err, "signal 9");
+    /* A process is slow to give up its GPU, so a peer may find the link broken before it is gone.
+     */
+    if (!strstr(r.err, "NCCL failed: remote process exited")) assert_contains(r.err, "signal 9");
 }
 
 DEVICE_TEST(a_rank_that_falls_silent_ends_the_others, CPU_ONLY)
